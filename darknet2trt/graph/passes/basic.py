@@ -1,0 +1,62 @@
+"""The passes that every backend needs."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from darknet2trt.graph import activations, ops
+from darknet2trt.graph.graph import Graph, claim
+from darknet2trt.graph.heads import with_inputs
+from darknet2trt.graph.ops import Value
+
+
+def fold_affine(graph: Graph) -> Graph:
+    """Conv -> Affine  becomes  Conv; any other Affine becomes a product and a sum."""
+
+    def rule(value: Value, inputs: tuple[Value, ...]) -> Value | None:
+        if not isinstance(value.op, ops.Affine):
+            return None
+        (x,), scale, shift = inputs, value.op.scale, value.op.shift
+        if isinstance(x.op, ops.Conv) and graph.only_user(value.inputs[0]):
+            kernel = (x.op.kernel * scale[:, None, None, None]).astype(np.float32)
+            bias = (shift if x.op.bias is None else x.op.bias * scale + shift).astype(np.float32)
+            return replace(x.op, kernel=kernel, bias=bias)(*x.inputs)
+        per_channel = (-1,) + (1,) * (len(x.shape) - 1)
+        return x * scale.reshape(per_channel) + shift.reshape(per_channel)
+
+    return graph.rewrite(rule)
+
+
+def expand_activations(graph: Graph) -> Graph:
+    """Activation("swish")  becomes  x * sigmoid(x), and so on."""
+
+    def rule(value: Value, inputs: tuple[Value, ...]) -> Value | None:
+        if isinstance(value.op, ops.Activation):
+            return activations.FUNCTIONS[value.op.name](*inputs)
+        return None
+
+    return graph.rewrite(rule)
+
+
+def decode_heads(graph: Graph) -> Graph:
+    """Outputs `head0`, `head1`, ...  become  `boxes` and `scores`."""
+    if not graph.heads:
+        return graph
+    decoded = [
+        [claim(value, head.layer) for value in head.decode(*inputs)]
+        for head, inputs in with_inputs(graph.heads, list(graph.outputs.values()))
+    ]
+    boxes, scores = (
+        claim(ops.concat(parts), graph.heads[-1].layer) for parts in zip(*decoded, strict=True)
+    )
+    return replace(
+        graph,
+        outputs={"boxes": boxes, "scores": scores},
+        heads=(),
+        fp32_layers=graph.fp32_layers | {head.layer for head in graph.heads},
+    )
+
+
+def primitive(graph: Graph) -> Graph:
+    """The graph in the ops that backends translate."""
+    return expand_activations(fold_affine(graph))

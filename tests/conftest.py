@@ -1,0 +1,50 @@
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from tests.support import CORPUS
+
+
+def pytest_collection_modifyitems(items):
+    if not Path("/dev/nvidiactl").exists():
+        for item in items:
+            if item.get_closest_marker("gpu"):
+                item.add_marker(pytest.mark.skip(reason="needs an NVIDIA GPU"))
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _private_cache(tmp_path_factory):
+    """Tests never touch the user's cache, unless DARKNET2TRT_CACHE names one for them."""
+    os.environ.setdefault("DARKNET2TRT_CACHE", str(tmp_path_factory.mktemp("cache")))
+
+
+@pytest.fixture(scope="session")
+def corpus():
+    if not CORPUS.is_dir():
+        pytest.skip(f"the reference corpus is not at {CORPUS}; set DARKNET2TRT_CORPUS")
+    return CORPUS
+
+
+@pytest.fixture(scope="session")
+def yolov4_tiny(corpus, pytestconfig):
+    """The cfg of trained YOLOv4-tiny, with its weights and names beside it."""
+    folder = os.environ.get("DARKNET2TRT_YOLOV4_TINY") or pytestconfig.cache.mkdir("yolov4-tiny")
+    tool = corpus.parent / "tools/get-yolov4-tiny"
+    if not tool.exists() or subprocess.run([sys.executable, tool, folder]).returncode:
+        pytest.skip("cannot get trained YOLOv4-tiny; set DARKNET2TRT_YOLOV4_TINY to its folder")
+    return Path(folder) / "yolov4-tiny.cfg"
+
+
+@pytest.fixture(scope="session")
+def trained_cfg(corpus, request):
+    """Gives the cfg of a trained model of the corpus, by name."""
+
+    def find(name):
+        if name == "yolov4-tiny":
+            return request.getfixturevalue("yolov4_tiny")
+        return corpus / "darknet/models" / name / "model.cfg"
+
+    return find
