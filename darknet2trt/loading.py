@@ -3,15 +3,19 @@
 import logging
 from dataclasses import replace
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 from darknet2trt import zoo
 from darknet2trt.errors import Error
-from darknet2trt.formats.cfg import read_sections
+from darknet2trt.formats.cfg import Section, read_sections
 from darknet2trt.formats.darknet.network import read_network
 from darknet2trt.formats.darknet.weights import read_weights
+from darknet2trt.formats.deepstream.dialect import in_dialect
+from darknet2trt.formats.deepstream.families import DARKNET, parse_family
+from darknet2trt.formats.deepstream.network import read_deepstream
 from darknet2trt.formats.modelfile import FileLike, ModelFile
 from darknet2trt.formats.names import read_names
+from darknet2trt.formats.tkdnn import read_tkdnn
 from darknet2trt.limits import Limits
 from darknet2trt.model import Model
 
@@ -25,16 +29,18 @@ def load(
     names: FileLike | None = None,
     width: int | None = None,
     height: int | None = None,
+    family: str | None = None,
     limits: Limits | None = None,
 ) -> Model:
     """Reads a model.
 
     Args:
         model: A cfg, or a well-known name such as `"yolov4-tiny"`.
-        weights: The default is the file beside the cfg with the same stem. `False` reads the
-            architecture alone.
+        weights: A `.weights` or `.wts` file, or a tkDNN folder. The default is the file beside the
+            cfg with the same stem. `False` reads the architecture alone.
         names: A `.names` or `.data` file. The default is the file beside the cfg.
         width, height: Replace the cfg's input size.
+        family: For a `.wts` model whose files do not show it, such as `"ppyoloe"` or `"yolor"`.
         limits: Tighter size limits than the defaults.
 
     Each file may be a path, bytes or an open file. A model given as bytes or an open file makes
@@ -44,20 +50,29 @@ def load(
     for option, value in (("width", width), ("height", height)):
         if value is not None and value < 1:
             raise Error(f"{option} must be at least 1, not {value}.")
+    family = None if family is None else parse_family(family)
     known = None
     if isinstance(model, str) and not Path(model).is_file() and (path := zoo.find_cfg(model)):
         known, model = path.stem, path
     cfg = ModelFile(model, "cfg", limits.text_bytes)
-    result = read_network(read_sections(cfg, limits), width, height, limits)
     files = {"model": cfg}
+    sections = read_sections(cfg, limits)
 
+    if weights is None and known:
+        weights = zoo.fetch_weights(known, read_network(sections, width, height, limits))
+    elif weights is None:
+        weights = _weights_beside(cfg, sections, family)
+    stored = None
+    if weights is not None and weights is not False:
+        stored = files["weights"] = ModelFile(weights, "weights", limits.weight_bytes)
+    # Even the architecture depends on the dialect, which a .wts beside the cfg gives away.
+    hinted = not (stored or family or _beside(cfg, ".weights")) and _beside(cfg, ".wts")
+    if hinted or in_dialect(sections, stored, family):
+        result = read_deepstream(sections, stored, family, width, height, limits)
+    else:
+        result = _with_weights(read_network(sections, width, height, limits), stored)
     if weights is None:
-        weights = zoo.fetch_weights(known, result) if known else _beside(cfg, ".weights")
-        if weights is None:
-            raise cfg.error("has no weights beside it. Give them with --weights.")
-    if weights is not False:
-        files["weights"] = ModelFile(weights, "weights", limits.weight_bytes)
-        result = read_weights(result, files["weights"])
+        raise cfg.error("has no weights beside it. Give them with --weights.")
 
     if names is None:
         names = zoo.names_file() if known else _beside(cfg, ".names")
@@ -67,11 +82,26 @@ def load(
 
     for warning in result.warnings:
         log.warning("%s", warning)
-    return replace(
-        result,
-        files={role: file.path.resolve() for role, file in files.items() if file.path},
-        options={"width": result.input_shape[2], "height": result.input_shape[1]},
-    )
+    options: dict[str, Any] = {"width": result.input_shape[2], "height": result.input_shape[1]}
+    if family or result.family != DARKNET:
+        options["family"] = result.family
+    if weights is False:
+        options["weights"] = False
+    paths = {role: file.path.resolve() for role, file in files.items() if file.path}
+    return replace(result, files=paths, options=options)
+
+
+def _with_weights(model: Model, file: ModelFile | None) -> Model:
+    if file is None:
+        return model
+    if file.path and file.path.is_dir():
+        return read_tkdnn(model, file.path)
+    return read_weights(model, file)
+
+
+def _weights_beside(cfg: ModelFile, sections: list[Section], family: str | None) -> Path | None:
+    darknet, wts = _beside(cfg, ".weights"), _beside(cfg, ".wts")
+    return (wts or darknet) if in_dialect(sections, None, family) else (darknet or wts)
 
 
 def _beside(cfg: ModelFile, suffix: str) -> Path | None:

@@ -1,6 +1,17 @@
 """Typed, immutable layer records: what `Model.layers` holds."""
 
+from darknet2trt.layers.axes import AxisSoftmax, Reduce, Shuffle
 from darknet2trt.layers.base import HeadLayer, Layer, Origin
+from darknet2trt.layers.blocks import (
+    C2f,
+    ControlChannels,
+    Elementwise,
+    Focus,
+    ImplicitAdd,
+    ImplicitMul,
+    JoinedRoute,
+    ShiftChannels,
+)
 from darknet2trt.layers.convolution import (
     BatchNorm,
     Connected,
@@ -11,6 +22,7 @@ from darknet2trt.layers.convolution import (
 )
 from darknet2trt.layers.heads import Detection, GaussianYolo, Region, Yolo
 from darknet2trt.layers.joins import Route, Sam, ScaleChannels, Shortcut
+from darknet2trt.layers.modern_heads import Cls, DetectV8, DetectX, Reg, Yolor
 from darknet2trt.layers.pointwise import (
     Activation,
     Contrastive,
@@ -35,20 +47,31 @@ from darknet2trt.layers.spatial import (
 __all__ = [
     "Activation",
     "AvgPool",
+    "AxisSoftmax",
     "BatchNorm",
+    "C2f",
+    "Cls",
     "Connected",
     "Contrastive",
+    "ControlChannels",
     "Convolutional",
     "Cost",
     "Crop",
     "Deconvolutional",
     "DepthMaxPool",
+    "DetectV8",
+    "DetectX",
     "Detection",
     "Dropout",
+    "Elementwise",
     "Empty",
+    "Focus",
     "GaussianYolo",
     "HeadLayer",
     "Implicit",
+    "ImplicitAdd",
+    "ImplicitMul",
+    "JoinedRoute",
     "L2Norm",
     "Layer",
     "Local",
@@ -56,14 +79,19 @@ __all__ = [
     "MaxPool",
     "Normalization",
     "Origin",
+    "Reduce",
+    "Reg",
     "Region",
     "Reorg",
     "Reorg3d",
     "Route",
     "Sam",
     "ScaleChannels",
+    "ShiftChannels",
     "Shortcut",
+    "Shuffle",
     "Softmax",
     "Upsample",
     "Yolo",
+    "Yolor",
 ]

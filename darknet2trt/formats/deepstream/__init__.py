@@ -1,0 +1,1 @@
+"""DeepStream-Yolo's files: its dialect of `.cfg`, and the weights in a `.wts`."""
