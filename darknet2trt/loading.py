@@ -8,13 +8,14 @@ from typing import Any, Literal
 from darknet2trt import zoo
 from darknet2trt.errors import Error
 from darknet2trt.formats.cfg import Section, read_sections
+from darknet2trt.formats.companions import NamesLike, beside, missing_weights, with_names
 from darknet2trt.formats.darknet.network import read_network
 from darknet2trt.formats.darknet.weights import read_weights
 from darknet2trt.formats.deepstream.dialect import in_dialect
 from darknet2trt.formats.deepstream.families import DARKNET, parse_family
 from darknet2trt.formats.deepstream.network import read_deepstream
+from darknet2trt.formats.mismatch import check_values
 from darknet2trt.formats.modelfile import FileLike, ModelFile
-from darknet2trt.formats.names import read_names
 from darknet2trt.formats.tkdnn import read_tkdnn
 from darknet2trt.limits import Limits
 from darknet2trt.model import Model
@@ -26,7 +27,7 @@ def load(
     model: FileLike,
     weights: FileLike | Literal[False] | None = None,
     *,
-    names: FileLike | None = None,
+    names: NamesLike | None = None,
     width: int | None = None,
     height: int | None = None,
     family: str | None = None,
@@ -38,7 +39,7 @@ def load(
         model: A cfg, or a well-known name such as `"yolov4-tiny"`.
         weights: A `.weights` or `.wts` file, or a tkDNN folder. The default is the file beside the
             cfg with the same stem. `False` reads the architecture alone.
-        names: A `.names` or `.data` file. The default is the file beside the cfg.
+        names: A `.names` or `.data` file, or a list. The default is the file beside the cfg.
         width, height: Replace the cfg's input size.
         family: For a `.wts` model whose files do not show it, such as `"ppyoloe"` or `"yolor"`.
         limits: Tighter size limits than the defaults.
@@ -66,19 +67,19 @@ def load(
     if weights is not None and weights is not False:
         stored = files["weights"] = ModelFile(weights, "weights", limits.weight_bytes)
     # Even the architecture depends on the dialect, which a .wts beside the cfg gives away.
-    hinted = not (stored or family or _beside(cfg, ".weights")) and _beside(cfg, ".wts")
+    hinted = not (stored or family or beside(cfg, ".weights")) and beside(cfg, ".wts")
     if hinted or in_dialect(sections, stored, family):
         result = read_deepstream(sections, stored, family, width, height, limits)
     else:
         result = _with_weights(read_network(sections, width, height, limits), stored)
     if weights is None:
-        raise cfg.error("has no weights beside it. Give them with --weights.")
+        raise missing_weights(cfg, result, names)
+    if stored:
+        check_values(result, stored.name)
 
     if names is None:
-        names = zoo.names_file() if known else _beside(cfg, ".names")
-    if names is not None:
-        files["names"] = ModelFile(names, "names", limits.text_bytes)
-        result = replace(result, names=read_names(files["names"]))
+        names = zoo.names_file() if known else beside(cfg, ".names")
+    result = with_names(result, names)
 
     for warning in result.warnings:
         log.warning("%s", warning)
@@ -88,7 +89,7 @@ def load(
     if weights is False:
         options["weights"] = False
     paths = {role: file.path.resolve() for role, file in files.items() if file.path}
-    return replace(result, files=paths, options=options)
+    return replace(result, files={**paths, **result.files}, options=options)
 
 
 def _with_weights(model: Model, file: ModelFile | None) -> Model:
@@ -100,11 +101,5 @@ def _with_weights(model: Model, file: ModelFile | None) -> Model:
 
 
 def _weights_beside(cfg: ModelFile, sections: list[Section], family: str | None) -> Path | None:
-    darknet, wts = _beside(cfg, ".weights"), _beside(cfg, ".wts")
+    darknet, wts = beside(cfg, ".weights"), beside(cfg, ".wts")
     return (wts or darknet) if in_dialect(sections, None, family) else (darknet or wts)
-
-
-def _beside(cfg: ModelFile, suffix: str) -> Path | None:
-    if cfg.path is None or not cfg.path.with_suffix(suffix).is_file():
-        return None
-    return cfg.path.with_suffix(suffix)

@@ -18,8 +18,7 @@ from darknet2trt.graph.graph import claim
 from darknet2trt.graph.heads import Head
 from darknet2trt.layers import Convolutional, Cost, HeadLayer, Layer
 from darknet2trt.layers.base import NETWORK_INPUT, Weights, text
-from darknet2trt.layers.convolution import check_shared
-from darknet2trt.limits import Limits
+from darknet2trt.limits import MAX_SOURCES, WINDOW_LIMITS, Limits
 from darknet2trt.settings import Preprocessing, Suppression, Task
 
 
@@ -76,8 +75,12 @@ class Model:
         return tuple(layer.parameters(self.input_shapes(layer)) for layer in self.layers)
 
     @cached_property
+    def layer_weight_counts(self) -> tuple[int, ...]:
+        return tuple(sum(map(math.prod, arrays.values())) for arrays in self.parameters)
+
+    @cached_property
     def weight_count(self) -> int:
-        return sum(math.prod(shape) for arrays in self.parameters for shape in arrays.values())
+        return sum(self.layer_weight_counts)
 
     @cached_property
     def fingerprint(self) -> str:
@@ -142,6 +145,8 @@ def _infer_shapes(model: Model) -> tuple[Shape, ...]:
     shapes = {NETWORK_INPUT: model.input_shape}
     parameters, classes = 0, None
     for index, layer in enumerate(model.layers):
+        _check_extent(layer)
+        layer.check(model.layers, shapes)
         inputs = [shapes[source] for source in layer.sources()]
         shapes[index] = shape = layer.output_shape(inputs)
         if min(shape) < 1:
@@ -154,14 +159,12 @@ def _infer_shapes(model: Model) -> tuple[Shape, ...]:
                 f"gives {text(shape)}, past the limit of {limits.tensor_elements:,} values."
             )
         parameters += sum(map(math.prod, layer.parameters(inputs).values()))
+        parameters += layer.constants(inputs)
         if parameters > limits.parameters:
             raise layer.error(
                 f"brings the network to {parameters:,} weights, past the limit of "
                 f"{limits.parameters:,}."
             )
-        if isinstance(layer, Convolutional) and layer.share_index is not None:
-            owner = model.layers[layer.share_index]
-            check_shared(layer, inputs[0], owner, shapes[layer.share_index - 1])
         if isinstance(layer, HeadLayer):
             if classes not in (None, layer.classes):
                 raise layer.error(
@@ -170,3 +173,12 @@ def _infer_shapes(model: Model) -> tuple[Shape, ...]:
                 )
             classes = layer.classes
     return tuple(shapes[index] for index in range(len(model.layers)))
+
+
+def _check_extent(layer: Layer) -> None:
+    if len(layer.sources()) > MAX_SOURCES:
+        raise layer.error(f"reads more layers than the limit of {MAX_SOURCES}.")
+    for key, most in WINDOW_LIMITS.items():
+        value = getattr(layer, key, 0)
+        if isinstance(value, int) and abs(value) > most:
+            raise layer.error(f"has {key}={value}, past the limit of {most}.")

@@ -34,10 +34,15 @@ def randomised(model, seed=0):
     return replace(model, weights=weights)
 
 
-def network(layers, channels=3, height=8, width=8, seed=0):
-    """A model with random weights from cfg text, in which spaces may stand for line ends."""
+def cfg_bytes(layers, channels=3, height=8, width=8):
+    """A cfg from text in which spaces may stand for line ends. `layers` starts at line 5."""
     cfg = f"[net] channels={channels} height={height} width={width} {layers}"
-    return randomised(d2t.load("\n".join(cfg.split()).encode(), False), seed)
+    return "\n".join(cfg.split()).encode()
+
+
+def network(layers, channels=3, height=8, width=8, seed=0):
+    """A model with random weights, from what `cfg_bytes` takes."""
+    return randomised(d2t.load(cfg_bytes(layers, channels, height, width), False), seed)
 
 
 def weight_bytes(model):

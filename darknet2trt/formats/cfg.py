@@ -1,9 +1,10 @@
 """The cfg syntax: sections of `key=value` lines, read as Darknet reads them."""
 
+import difflib
 import io
 import math
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -14,6 +15,9 @@ from darknet2trt.limits import Limits
 
 _INTEGER = re.compile(r"[-+]?\d{1,18}", re.ASCII)
 _NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?", re.ASCII)
+_MAX_LINES = 200_000
+_MAX_ITEMS = 2000  # in one list
+_MAX_WARNINGS = 20
 
 
 @dataclass(frozen=True)
@@ -21,6 +25,37 @@ class Entry:
     value: str
     line: int
     commented: bool  # whether a `#` followed the value
+    spelling: str = ""  # the key as written, if that is not lower case
+
+
+class Warnings:
+    """A file's warnings. Iterating gives each message once, at the first line that earned it."""
+
+    def __init__(self, file: str) -> None:
+        self._file = file
+        self._lines: dict[str, list[int | None]] = {}
+
+    @property
+    def full(self) -> bool:
+        return len(self._lines) >= _MAX_WARNINGS
+
+    def add(self, message: str, line: int | None) -> None:
+        self._lines.setdefault(message, []).append(line)
+
+    def __iter__(self) -> Iterator[str]:
+        for message, (line, *others) in self._lines.items():
+            more = f" (Likewise on {plural(len(others), 'more line')}.)" if others else ""
+            yield located(message + more, self._file, line)
+
+
+def plural(count: int, noun: str) -> str:
+    return f"{count:,} {noun}" + ("" if count == 1 else "s")
+
+
+def suggestion(word: str, known: Collection[str]) -> str:
+    """A sentence that names the likely one of `known`, to follow another; or nothing."""
+    close = difflib.get_close_matches(word[:60], sorted(known), n=1, cutoff=0.7)
+    return f" Did you mean `{close[0]}`?" if close else ""
 
 
 @dataclass
@@ -29,7 +64,7 @@ class Section:
 
     name: str
     origin: Origin
-    warnings: list[str]  # shared by the sections of a file
+    warnings: Warnings  # shared by the sections of a file
     entries: dict[str, Entry] = field(default_factory=dict)
     asked: set[str] = field(default_factory=set)  # the keys that a reader has looked for
 
@@ -42,13 +77,16 @@ class Section:
         if key in self:
             return self.entries[key].value.lower()
         if default is None:
+            unread = list(self.entries.keys() - self.asked)[:_MAX_ITEMS]
+            for typo in difflib.get_close_matches(key, unread, n=1, cutoff=0.7):
+                raise self.error(f"[{self.name}] needs `{key}=`. Is `{typo}` a misspelling?", typo)
             raise self.error(f"[{self.name}] needs `{key}=`.")
         return default
 
     def choice(self, key: str, choices: Collection[str], default: str | None = None) -> Any:
         word = self.word(key, default)
         if word not in choices:
-            raise self.error(f"{key}={word} is unknown. Use one of {', '.join(choices)}.", key)
+            raise self.error(f"{key}={word[:60]} is unknown. Use one of {', '.join(choices)}.", key)
         return word
 
     def integer(self, key: str, default: int | None = None, *, least: int | None = None) -> int:
@@ -69,7 +107,7 @@ class Section:
         return self._number(key, self.word(key)) if key in self else default
 
     def integers(self, key: str) -> tuple[int, ...]:
-        items = self.word(key).split(",")
+        items = self._items(key)
         if "" in items:
             raise self.error(
                 f"{key}={self.word(key)} has a stray comma, which Darknet reads as one more "
@@ -79,7 +117,8 @@ class Section:
         return tuple(self._integer(key, item) for item in items)
 
     def numbers(self, key: str) -> tuple[float, ...]:
-        return tuple(self._number(key, item) for item in self.word(key).rstrip(",").split(","))
+        *items, last = self._items(key)
+        return tuple(self._number(key, item) for item in ([*items, last] if last else items))
 
     def layers(self, key: str) -> tuple[int, ...]:
         """Earlier layers, by absolute number. A negative item counts back from this one."""
@@ -101,7 +140,29 @@ class Section:
         return ModelError(message, self.origin.file, self._line(key))
 
     def warn(self, message: str, key: str | None = None) -> None:
-        self.warnings.append(located(message, self.origin.file, self._line(key)))
+        self.warnings.add(message, self._line(key))
+
+    def check_keys(self, quiet: Collection[str] = ()) -> None:
+        """After reading: warns of each key that was neither asked for nor is one of `quiet`."""
+        for key, entry in self.entries.items():
+            if self.warnings.full:
+                return
+            if key in self.asked and entry.spelling:
+                self.warn(
+                    f"`{entry.spelling}` is read as `{key}`, but Darknet knows only lower case "
+                    "and ignores the line. If it trained with this line, delete it.",
+                    key,
+                )
+            elif key not in self.asked and key not in quiet:
+                likely = suggestion(key, {*self.asked, *quiet})
+                written = (entry.spelling or key)[:60]
+                self.warn(f"[{self.name}] has no key `{written}`, so it is ignored.{likely}", key)
+
+    def _items(self, key: str) -> list[str]:
+        items = self.word(key).split(",")
+        if len(items) > _MAX_ITEMS:
+            raise self.error(f"`{key}` has more items than the limit of {_MAX_ITEMS:,}.", key)
+        return items
 
     def _line(self, key: str | None) -> int | None:
         return self.entries[key].line if key in self.entries else self.origin.line
@@ -122,8 +183,10 @@ class Section:
 def read_sections(file: ModelFile, limits: Limits) -> list[Section]:
     """`[net]`, then a section for each layer."""
     sections: list[Section] = []
-    warnings: list[str] = []
+    warnings = Warnings(file.name)
     for number, raw in enumerate(io.StringIO(file.text(), newline=None), start=1):
+        if number > _MAX_LINES:
+            raise file.error(f"has more lines than the limit of {_MAX_LINES:,}.", number)
         line, comment, _ = "".join(raw.split()).partition("#")
         if not line or line.startswith(";"):
             continue
@@ -139,11 +202,13 @@ def read_sections(file: ModelFile, limits: Limits) -> list[Section]:
         else:
             key, _, value = line.partition("=")
             if value:
-                entry = Entry(value, number, bool(comment))
-                sections[-1].entries.setdefault(key.lower(), entry)  # The first duplicate wins.
-            else:
-                message = f"`{raw.strip()[:60]}` is not `key=value`, and is ignored."
-                warnings.append(located(message, file.name, number))
+                entry = Entry(value, number, bool(comment), "" if key == key.lower() else key)
+                first = sections[-1].entries.get(key.lower())
+                # The first duplicate wins, of those that Darknet sees.
+                if first is None or (first.spelling and not entry.spelling):
+                    sections[-1].entries[key.lower()] = entry
+            elif not warnings.full:
+                warnings.add(f"`{raw.strip()[:60]}` is not `key=value`, and is ignored.", number)
     if not sections:
         raise file.error("is empty, but a cfg starts with [net].")
     if sections[0].name not in ("net", "network"):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import ClassVar
 
@@ -44,6 +44,10 @@ class Layer(ABC):
         """The layers whose outputs it reads, by number. The methods below get them in order."""
         return (self.origin.index - 1,)
 
+    def check(self, layers: Sequence[Layer], shapes: Mapping[int, Shape]) -> None:
+        """Raises `ModelError` if it does not suit the `layers` before it, which give `shapes`."""
+        return
+
     def output_shape(self, inputs: list[Shape]) -> Shape:
         """Raises `ModelError` if the inputs do not suit it."""
         return inputs[0]
@@ -51,6 +55,10 @@ class Layer(ABC):
     def parameters(self, inputs: list[Shape]) -> dict[str, Shape]:
         """Its arrays, in the order of a Darknet `.weights` file."""
         return {}
+
+    def constants(self, inputs: list[Shape]) -> int:
+        """How many values its ops hold besides its own parameters. They count against a limit."""
+        return 0
 
     def multiply_adds(self, inputs: list[Shape]) -> int:
         return 0

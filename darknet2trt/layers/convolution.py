@@ -1,6 +1,7 @@
 """Layers with learned kernels and their normalisation."""
 
 import math
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -71,8 +72,25 @@ class Convolutional(Layer):
             return blurred_shape(shape, self.antialiasing, (self.stride_y, self.stride_x))
         return shape
 
+    def check(self, layers: Sequence[Layer], shapes: Mapping[int, Shape]) -> None:
+        if self.share_index is None:
+            return
+        owner = layers[self.share_index]
+        if not isinstance(owner, Convolutional):
+            raise self.error(f"shares weights with layer {self.share_index}, a [{owner.section}].")
+        mine, theirs = (x.arrays(shapes[x.sources()[0]])["kernel"] for x in (self, owner))
+        if mine != theirs:
+            raise self.error(
+                f"needs a {text(mine)} kernel but shares the {text(theirs)} kernel of layer "
+                f"{self.share_index}. Make filters, size and input channels agree."
+            )
+
     def parameters(self, inputs: list[Shape]) -> dict[str, Shape]:
         return {} if self.share_index is not None else self.arrays(inputs[0])
+
+    def constants(self, inputs: list[Shape]) -> int:
+        copied = 0 if self.share_index is None else math.prod(self.arrays(inputs[0])["kernel"])
+        return copied + (9 * self.filters if self.antialiasing else 0)
 
     def arrays(self, x: Shape) -> dict[str, Shape]:
         """The arrays that it uses, whether its own or shared."""
@@ -201,6 +219,9 @@ class Local(Layer):
     def multiply_adds(self, inputs: list[Shape]) -> int:
         return math.prod(self.parameters(inputs)["kernel"])
 
+    def constants(self, inputs: list[Shape]) -> int:
+        return inputs[0][0] * self.size**4
+
     def lower(self, inputs: list[Value], weights: Weights) -> Value:
         (x,), taps = inputs, self.size**2
         # A depthwise convolution with one-hot kernels lays each window out along the channels.
@@ -253,15 +274,3 @@ class Implicit(Layer):
         # A zero taken from the input gives the constant a batch, which a [route] needs.
         zero = inputs[0].reshape(-1, 1, 1).slice(0, 0, 1) * 0
         return zero + weights["values"]
-
-
-def check_shared(layer: Convolutional, x: Shape, owner: Layer, owner_input: Shape) -> None:
-    """Checks that `layer` can use the weights of `owner`, which its `share_index` names."""
-    if not isinstance(owner, Convolutional):
-        raise layer.error(f"shares weights with layer {layer.share_index}, a [{owner.section}].")
-    mine, theirs = layer.arrays(x)["kernel"], owner.arrays(owner_input)["kernel"]
-    if mine != theirs:
-        raise layer.error(
-            f"needs a {text(mine)} kernel but shares the {text(theirs)} kernel of layer "
-            f"{layer.share_index}. Make filters, size and input channels agree."
-        )

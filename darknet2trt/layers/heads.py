@@ -1,6 +1,7 @@
 """Darknet's detection layers."""
 
 import math
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import ClassVar, Literal
 
@@ -8,9 +9,34 @@ import numpy as np
 
 from darknet2trt.graph import Shape, Value, ops
 from darknet2trt.graph.heads import AnchorHead, CellHead, Head
-from darknet2trt.layers.base import HeadLayer, Weights
+from darknet2trt.layers.base import HeadLayer, Layer, Weights
+from darknet2trt.layers.convolution import BatchNorm, Connected, Convolutional
+from darknet2trt.layers.joins import Route
+from darknet2trt.layers.pointwise import Activation, Empty
 
 Anchors = tuple[tuple[float, float], ...]
+
+
+def feeder(head: Layer, layers: Sequence[Layer]) -> Convolutional | Connected | None:
+    """The layer whose `filters` or `output` sets how many channels `head` gets."""
+    layer = head
+    while (index := layer.sources()[0]) >= 0:
+        layer = layers[index]
+        if isinstance(layer, Convolutional | Connected):
+            return layer
+        renames = isinstance(layer, Route) and len(layer.layers) == layer.groups == 1
+        if not (renames or isinstance(layer, Activation | BatchNorm | Empty)):
+            break
+    return None
+
+
+def _widen(head: Layer, layers: Sequence[Layer], needed: int) -> str:
+    """Advice on how to give `head` an input of `needed` channels."""
+    source = feeder(head, layers)
+    if source is None:
+        return f"Make the layer before it give {needed}"
+    key = "filters" if isinstance(source, Convolutional) else "output"
+    return f"Set {key}={needed} in the [{source.section}] at line {source.origin.line}"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -25,8 +51,8 @@ class AnchorLayer(HeadLayer):
     def own_anchors(self) -> Anchors:
         return self.anchors
 
-    def output_shape(self, inputs: list[Shape]) -> Shape:
-        channels, count = self.image(inputs[0])[0], len(self.own_anchors)
+    def check(self, layers: Sequence[Layer], shapes: Mapping[int, Shape]) -> None:
+        channels, count = self.image(shapes[self.sources()[0]])[0], len(self.own_anchors)
         needed = count * (self.box_entries + self.classes)
         if channels != needed:
             fitting, rest = divmod(channels - count * self.box_entries, count)
@@ -34,9 +60,12 @@ class AnchorLayer(HeadLayer):
             raise self.error(
                 f"needs {needed} input channels but gets {channels}.\n"
                 f"  {count} anchors x ({self.box_entries} + classes={self.classes}) = {needed}\n"
-                f"  Set filters={needed} in the [convolutional] before it{alternative}."
+                f"  {_widen(self, layers, needed)}{alternative}."
             )
-        return inputs[0]
+
+    def constants(self, inputs: list[Shape]) -> int:
+        channels, height, width = inputs[0]
+        return 2 * height * width + 4 * channels
 
     def _plain_head(self, x: Shape, network: Shape) -> AnchorHead:
         cell = (network[1] / x[1], network[2] / x[2])
@@ -135,15 +164,18 @@ class Detection(HeadLayer):
     sqrt: bool = False
     softmax: bool = False
 
-    def output_shape(self, inputs: list[Shape]) -> Shape:
-        count, needed = math.prod(inputs[0]), self.side**2 * (self.classes + 5 * self.num)
+    def check(self, layers: Sequence[Layer], shapes: Mapping[int, Shape]) -> None:
+        count = math.prod(shapes[self.sources()[0]])
+        needed = self.side**2 * (self.classes + 5 * self.num)
         if count != needed:
             raise self.error(
                 f"needs {needed} inputs but gets {count}.\n"
                 f"  side={self.side} squared x (classes={self.classes} + 5 x num={self.num}) "
-                f"= {needed}\n  Set output={needed} in the [connected] before it."
+                f"= {needed}\n  {_widen(self, layers, needed)}."
             )
-        return (count, 1, 1)
+
+    def output_shape(self, inputs: list[Shape]) -> Shape:
+        return (math.prod(inputs[0]), 1, 1)
 
     def head(self, inputs: list[Shape], network: Shape, weights: Weights) -> Head:
         return CellHead(

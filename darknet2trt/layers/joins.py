@@ -86,6 +86,10 @@ class Shortcut(Layer):
             return {}
         return {"mix": (len(inputs), inputs[0][0] if self.weights_type == "per_channel" else 1)}
 
+    def constants(self, inputs: list[Shape]) -> int:
+        _, height, width = inputs[0]
+        return sum(height * width for other in inputs[1:] if other[2] < width)
+
     def _mix(self, weights: Weights) -> Array:
         mix = weights["mix"].astype(np.float64)
         if self.weights_normalization == "none":

@@ -35,6 +35,9 @@ class _WindowPool(Layer):
             return blurred_shape(shape, self.antialiasing, (self.stride_y, self.stride_x))
         return shape
 
+    def constants(self, inputs: list[Shape]) -> int:
+        return 9 * inputs[0][0] if self.antialiasing else 0
+
     def lower(self, inputs: list[Value], weights: Weights) -> Value:
         x = self._op()(*inputs)
         return (
@@ -129,10 +132,13 @@ class Reorg(Layer):
 
     stride: int = 1
     reverse: bool = False
+    flatten: bool = False  # pjreddie's: channels move last, or with `reverse` first
 
     def _view(self, channels: int, height: int, width: int) -> Shape:
-        """The five axes that the flat input is seen as."""
+        """The axes that the flat input is seen as."""
         s = self.stride
+        if self.flatten:
+            return (height * width, channels) if self.reverse else (channels, height * width)
         if self.reverse:
             return (s, s, channels // s**2, height, width)
         return (channels // s**2, height, s, width, s)
@@ -141,7 +147,8 @@ class Reorg(Layer):
         channels, height, width = self.image(inputs[0])
         s = self.stride
         viewed = math.prod(self._view(channels, height, width))
-        if viewed != channels * height * width or (not self.reverse and (height % s or width % s)):
+        uneven = channels % s**2 if self.reverse else height % s or width % s
+        if uneven or viewed != channels * height * width:
             raise self.error(
                 f"has stride={s}, which does not divide its {text(inputs[0])} input evenly. "
                 "Choose a network size that is a multiple of 32."
@@ -152,7 +159,7 @@ class Reorg(Layer):
 
     def lower(self, inputs: list[Value], weights: Weights) -> Value:
         (x,) = inputs
-        order = (2, 3, 0, 4, 1) if self.reverse else (2, 4, 0, 1, 3)
+        order = (1, 0) if self.flatten else (2, 3, 0, 4, 1) if self.reverse else (2, 4, 0, 1, 3)
         shuffled = x.reshape(*self._view(*x.shape)).transpose(*order)
         return shuffled.reshape(*self.output_shape([x.shape]))
 

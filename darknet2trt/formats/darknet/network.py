@@ -1,9 +1,13 @@
 """A whole Darknet cfg as a model without weights."""
 
+import math
 from pathlib import Path
 
+from darknet2trt.errors import ModelError
 from darknet2trt.formats.cfg import Section
 from darknet2trt.formats.darknet.sections import read_layer
+from darknet2trt.formats.darknet.training import training_keys
+from darknet2trt.formats.mismatch import with_warnings
 from darknet2trt.graph import Shape
 from darknet2trt.layers import HeadLayer, Layer, Yolo
 from darknet2trt.limits import Limits
@@ -15,24 +19,37 @@ def read_network(
     sections: list[Section], width: int | None, height: int | None, limits: Limits
 ) -> Model:
     net, *rest = sections
+    shape, letterbox = input_shape(net, width, height), net.flag("letter_box")
+    net.check_keys(training_keys("net"))
     layers = tuple(map(read_layer, rest))
-    shape = input_shape(net, width, height)
-    return Model(
-        name=Path(net.origin.file).stem,
-        input_shape=shape,
-        layers=layers,
-        preprocessing=Preprocessing(
-            order="gray" if shape[0] == 1 else "rgb",
-            fit="letterbox" if net.flag("letter_box") else "stretch",
-        ),
-        suppression=_suppression(layers),
-        warnings=tuple(net.warnings),
-        limits=limits,
-    )
+    if not layers:
+        raise net.error("[net] is followed by no layers.")
+    try:
+        return Model(
+            name=Path(net.origin.file).stem,
+            input_shape=shape,
+            layers=layers,
+            preprocessing=Preprocessing(
+                order="gray" if shape[0] == 1 else "rgb",
+                fit="letterbox" if letterbox else "stretch",
+            ),
+            suppression=_suppression(layers),
+            warnings=tuple(net.warnings),
+            limits=limits,
+        )
+    except ModelError as error:
+        raise with_warnings(error, net.warnings) from None
 
 
 def input_shape(net: Section, width: int | None, height: int | None) -> Shape:
-    return (net.count("channels"), height or net.count("height"), width or net.count("width"))
+    """`width` and `height` replace the cfg's. A network of `inputs` alone takes a column."""
+    sides = [key for key in ("channels", "height", "width") if key in net]
+    if "inputs" in net and not sides:
+        return (net.count("inputs"), height or 1, width or 1)
+    shape = (net.count("channels"), height or net.count("height"), width or net.count("width"))
+    if not (width or height) and net.integer("inputs", math.prod(shape)) != math.prod(shape):
+        net.warn("`inputs` is not channels x height x width, and is ignored.", "inputs")
+    return shape
 
 
 def _suppression(layers: tuple[Layer, ...]) -> Suppression:

@@ -1,11 +1,11 @@
 """What each cfg section means in Darknet: its keys and their defaults, as a layer record."""
 
-import difflib
 from collections.abc import Callable
 from typing import Any
 
 from darknet2trt import layers
-from darknet2trt.formats.cfg import Section
+from darknet2trt.formats.cfg import Section, suggestion
+from darknet2trt.formats.darknet.training import training_keys
 from darknet2trt.graph import activations
 from darknet2trt.layers import Layer
 from darknet2trt.layers.heads import Anchors
@@ -23,10 +23,12 @@ def read_layer(section: Section) -> Layer:
         raise section.error(f"[{section.name}] is recurrent; only feed-forward networks convert.")
     if section.name not in READERS:
         raise section.error(
-            f"[{section.name}] is not a Darknet section.{_suggestion(section.name, set(READERS))}"
+            f"[{section.name[:60]}] is not a Darknet section.{suggestion(section.name, READERS)}"
         )
     _refuse(section, "dontload", "leaves the layer's weights random")
-    return READERS[section.name](section)
+    layer = READERS[section.name](section)
+    section.check_keys(training_keys(layer.section))
+    return layer
 
 
 def reads(*names: str) -> Callable[[Reader], Reader]:
@@ -35,11 +37,6 @@ def reads(*names: str) -> Callable[[Reader], Reader]:
         return reader
 
     return register
-
-
-def _suggestion(word: str, known: set[str]) -> str:
-    close = difflib.get_close_matches(word[:60], known, n=1)
-    return f" Did you mean `{close[0]}`?" if close else ""
 
 
 def _refuse(section: Section, key: str, reason: str) -> None:
@@ -66,14 +63,16 @@ def _activation(section: Section, default: str) -> str:
     name = "leaky" if name == "revleaky" else name
     if name not in _ACTIVATIONS:
         raise section.error(
-            f"activation={name[:60]} is unknown.{_suggestion(name, _ACTIVATIONS)} Darknet would "
+            f"activation={name[:60]} is unknown.{suggestion(name, _ACTIVATIONS)} Darknet would "
             "run relu in its place: if it trained this model, write activation=relu.",
             "activation",
         )
-    if "activation" in section and section.entries["activation"].commented and name != "relu":
+    entry = section.entries.get("activation")
+    if entry and name != "relu" and (entry.commented or not entry.value.islower()):
+        fault = "takes the comment as part of the name" if entry.commented else "needs lower case"
         section.warn(
-            f"this is read as {name}, but Darknet takes the comment as part of the name and runs "
-            "relu. If it trained with this line, write activation=relu.",
+            f"this is read as {name}, but Darknet {fault} and runs relu. If it trained with this "
+            "line, write activation=relu.",
             "activation",
         )
     return name
@@ -124,6 +123,8 @@ def _convolutional(section: Section) -> Layer:
 
 @reads("deconvolutional", "deconv")
 def _deconvolutional(section: Section) -> Layer:
+    _refuse(section, "dontloadscales", "leaves batch norm untrained")
+    _refuse(section, "numload", "leaves some filters random")
     size, normalised = section.count("size", 1), section.flag("batch_normalize")
     return layers.Deconvolutional(
         origin=section.origin,
@@ -150,7 +151,7 @@ def _connected(section: Section) -> Layer:
 
 @reads("local")
 def _local(section: Section) -> Layer:
-    size, pad = section.count("size", 1), section.integer("pad", 0)
+    size, pad = section.count("size", 1), section.integer("pad", 0, least=0)
     if pad and 2 * pad != size - 1:
         raise section.error(f"[local] with size={size} needs pad=0 or 2 x pad = size - 1.", "pad")
     return layers.Local(
@@ -235,9 +236,17 @@ def _upsample(section: Section) -> Layer:
 
 @reads("reorg", "reorg3d")
 def _reorg(section: Section) -> Layer:
-    record = layers.Reorg if section.name == "reorg" else layers.Reorg3d
     stride, reverse = section.count("stride", 1), section.flag("reverse")
-    return record(origin=section.origin, stride=stride, reverse=reverse)
+    if section.name == "reorg3d":
+        return layers.Reorg3d(origin=section.origin, stride=stride, reverse=reverse)
+    if section.flag("extra"):
+        section.warn(
+            f"extra={section.integer('extra')} is ignored, as in AlexeyAB's Darknet. pjreddie's "
+            "appends that many zeros to the layer's output.",
+            "extra",
+        )
+    flatten = section.flag("flatten")
+    return layers.Reorg(origin=section.origin, stride=stride, reverse=reverse, flatten=flatten)
 
 
 @reads("crop")
@@ -302,12 +311,20 @@ def _without_keys(section: Section) -> Layer:
     return _WITHOUT_KEYS[section.name](origin=section.origin)
 
 
-def _anchors(section: Section) -> Anchors:
+def _anchors(section: Section, mask: tuple[int, ...] = ()) -> Anchors:
     """`num` pairs. Darknet ignores any more, and takes 0.5 for any missing."""
     count = section.count("num", 1)
     if count > _MAX_ANCHORS:
         raise section.error(f"num={count} is past the limit of {_MAX_ANCHORS} anchors.", "num")
     sizes = section.numbers("anchors") if "anchors" in section else ()
+    if count <= max(mask, default=0) < len(sizes) // 2:
+        # Published cfgs do this (cspx-p7-mish), and the list says what was meant.
+        section.warn(
+            f"mask={section.word('mask')} goes past num={count}, where Darknet reads undefined "
+            f"memory. The listed anchors are used; set num={len(sizes) // 2}.",
+            "mask",
+        )
+        count = len(sizes) // 2
     if len(sizes) < 2 * count:
         section.warn(
             f"num={count} needs {2 * count} numbers in `anchors`, but there are {len(sizes)}. "
@@ -320,8 +337,9 @@ def _anchors(section: Section) -> Anchors:
 
 @reads("yolo", "gaussian_yolo")
 def _yolo(section: Section) -> Layer:
-    anchors = _anchors(section)
-    mask = section.integers("mask") if "mask" in section else tuple(range(len(anchors)))
+    mask = section.integers("mask") if "mask" in section else ()
+    anchors = _anchors(section, mask)
+    mask = mask or tuple(range(len(anchors)))
     if not all(0 <= index < len(anchors) for index in mask):
         raise section.error(
             f"mask={section.word('mask')} must pick from anchors 0 to {len(anchors) - 1}, "
