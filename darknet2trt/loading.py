@@ -14,6 +14,9 @@ from darknet2trt.formats.darknet.weights import read_weights
 from darknet2trt.formats.deepstream.dialect import in_dialect
 from darknet2trt.formats.deepstream.families import DARKNET, parse_family
 from darknet2trt.formats.deepstream.network import read_deepstream
+from darknet2trt.formats.fastreid.network import read_fastreid
+from darknet2trt.formats.fastreid.options import Options
+from darknet2trt.formats.fastreid.recognise import recognise
 from darknet2trt.formats.mismatch import check_values
 from darknet2trt.formats.modelfile import FileLike, ModelFile
 from darknet2trt.formats.tkdnn import read_tkdnn
@@ -31,17 +34,23 @@ def load(
     width: int | None = None,
     height: int | None = None,
     family: str | None = None,
+    pooling: str | None = None,
+    last_stride: int | None = None,
+    old_stem: bool | None = None,
+    config: FileLike | None = None,
     limits: Limits | None = None,
 ) -> Model:
     """Reads a model.
 
     Args:
-        model: A cfg, or a well-known name such as `"yolov4-tiny"`.
+        model: A cfg, a FastReID `.wts` or `.pth`, or a well-known name such as `"yolov4-tiny"`.
         weights: A `.weights` or `.wts` file, or a tkDNN folder. The default is the file beside the
             cfg with the same stem. `False` reads the architecture alone.
         names: A `.names` or `.data` file, or a list. The default is the file beside the cfg.
         width, height: Replace the cfg's input size.
         family: For a `.wts` model whose files do not show it, such as `"ppyoloe"` or `"yolor"`.
+        pooling, last_stride, old_stem: What a FastReID `.wts` or `.pth` does not tell.
+        config: FastReID's `config.yaml`. The default is the one beside its weights.
         limits: Tighter size limits than the defaults.
 
     Each file may be a path, bytes or an open file. A model given as bytes or an open file makes
@@ -52,6 +61,14 @@ def load(
         if value is not None and value < 1:
             raise Error(f"{option} must be at least 1, not {value}.")
     family = None if family is None else parse_family(family)
+    is_fastreid, model = recognise(model)
+    reid = Options(
+        width=width, height=height, pooling=pooling, last_stride=last_stride, old_stem=old_stem
+    )
+    if is_fastreid:
+        return _load_fastreid(model, weights, reid, config, limits)
+    if any(option is not None for option in (pooling, last_stride, old_stem, config)):
+        raise Error("pooling, last_stride, old_stem and config are for FastReID's .wts and .pth.")
     known = None
     if isinstance(model, str) and not Path(model).is_file() and (path := zoo.find_cfg(model)):
         known, model = path.stem, path
@@ -103,3 +120,17 @@ def _with_weights(model: Model, file: ModelFile | None) -> Model:
 def _weights_beside(cfg: ModelFile, sections: list[Section], family: str | None) -> Path | None:
     darknet, wts = beside(cfg, ".weights"), beside(cfg, ".wts")
     return (wts or darknet) if in_dialect(sections, None, family) else (darknet or wts)
+
+
+def _load_fastreid(
+    model: FileLike, weights: object, options: Options, config: FileLike | None, limits: Limits
+) -> Model:
+    file = ModelFile(model, "model", limits.weight_bytes)
+    if weights is not None and weights is not False:
+        raise file.error("is a weight file already. Give it alone, or after its cfg.")
+    result = read_fastreid(file, options, config, limits)
+    for warning in result.warnings:
+        log.warning("%s", warning)
+    if weights is False:
+        return replace(result, weights=None, options={**result.options, "weights": False})
+    return result

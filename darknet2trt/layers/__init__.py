@@ -20,6 +20,14 @@ from darknet2trt.layers.convolution import (
     Implicit,
     Local,
 )
+from darknet2trt.layers.embedding import (
+    Embedding,
+    GemPool,
+    GlobalPool,
+    InstanceNorm,
+    NonLocal,
+    Standardize,
+)
 from darknet2trt.layers.heads import Detection, GaussianYolo, Region, Yolo
 from darknet2trt.layers.joins import Route, Sam, ScaleChannels, Shortcut
 from darknet2trt.layers.modern_heads import Cls, DetectV8, DetectX, Reg, Yolor
@@ -64,19 +72,24 @@ __all__ = [
     "Detection",
     "Dropout",
     "Elementwise",
+    "Embedding",
     "Empty",
     "Focus",
     "GaussianYolo",
+    "GemPool",
+    "GlobalPool",
     "HeadLayer",
     "Implicit",
     "ImplicitAdd",
     "ImplicitMul",
+    "InstanceNorm",
     "JoinedRoute",
     "L2Norm",
     "Layer",
     "Local",
     "LocalAvgPool",
     "MaxPool",
+    "NonLocal",
     "Normalization",
     "Origin",
     "Reduce",
@@ -91,6 +104,7 @@ __all__ = [
     "Shortcut",
     "Shuffle",
     "Softmax",
+    "Standardize",
     "Upsample",
     "Yolo",
     "Yolor",

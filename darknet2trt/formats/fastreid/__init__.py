@@ -1,0 +1,1 @@
+"""FastReID's ResNets, from a FastRT `.wts` or a PyTorch `.pth`."""
