@@ -7,35 +7,24 @@ import pytest
 
 import darknet2trt as d2t
 from darknet2trt.layers.modern_heads import DistanceLayer
+from tests.formats.exported import RUNS, assert_golden
 from tests.support import corpus_folders
 
 CASES = corpus_folders("exported/deepstream")
-TOLERANCES = {
-    ("cpu", "fp32"): (0.01, 1e-4),
-    ("cuda", "fp32"): (0.05, 5e-4),
-    ("cuda", "fp16"): (4, 0.025),
-}
-RUNS = [("cpu", "fp32", "layers")] + [
-    pytest.param("cuda", precision, decode, marks=pytest.mark.gpu)
-    for precision in ("fp32", "fp16")
-    for decode in ("plugin", "layers")
-]
 
 
 def cfg_of(corpus, case):
     return next((corpus / "exported/deepstream" / case).glob("*.cfg"))
 
 
-@pytest.mark.parametrize(("device", "precision", "decode"), RUNS)
+@pytest.mark.parametrize("how", RUNS)
 @pytest.mark.parametrize("case", CASES)
-def test_case_gives_its_golden(corpus, case, device, precision, decode):
+def test_case_gives_its_golden(corpus, case, how):
     cfg = cfg_of(corpus, case)
     golden = np.load(cfg.with_name("io.npz"))
-    result = d2t.run(
-        d2t.load(cfg), golden["input"], device=device, precision=precision, decode=decode
-    )
-    for name, tolerance in zip(("boxes", "scores"), TOLERANCES[device, precision], strict=True):
-        np.testing.assert_allclose(result[name][0], golden[name], rtol=0, atol=tolerance)
+    result = d2t.run(d2t.load(cfg), golden["input"], **how)
+    assert result["boxes"].shape == (1, *golden["boxes"].shape)
+    assert_golden(result, golden, how)
 
 
 @pytest.mark.parametrize("case", CASES)
