@@ -2,7 +2,6 @@
 
 import difflib
 import io
-import math
 import re
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
@@ -15,6 +14,7 @@ from darknet2trt.limits import Limits
 
 _INTEGER = re.compile(r"[-+]?\d{1,18}", re.ASCII)
 _NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?", re.ASCII)
+_MAX_NUMBER = 1e20  # Products with sizes and anchors must stay within float32.
 _MAX_LINES = 200_000
 _MAX_ITEMS = 2000  # in one list
 _MAX_WARNINGS = 20
@@ -175,8 +175,10 @@ class Section:
 
     def _number(self, key: str, text: str) -> float:
         match = _NUMBER.match(text)
-        if not match or not math.isfinite(float(match.group())):
+        if not match:
             raise self.error(f"{key}={self.word(key)[:60]} is not a number.", key)
+        if abs(float(match.group())) > _MAX_NUMBER:
+            raise self.error(f"`{key}` has a number past the limit of {_MAX_NUMBER:g}.", key)
         return float(match.group())
 
 
