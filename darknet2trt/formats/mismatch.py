@@ -8,9 +8,11 @@ import numpy as np
 
 from darknet2trt.errors import ModelError
 from darknet2trt.layers import Connected, Convolutional, Detection, HeadLayer, Layer
+from darknet2trt.layers.convolution import DARKNET_EPS
 from darknet2trt.layers.heads import AnchorLayer, feeder
 from darknet2trt.model import Model
 
+_LARGEST = 1e17  # Folding batch norm multiplies two weights, and must stay within float32.
 _LISTED = 5  # bad layers that one message names
 
 
@@ -40,8 +42,11 @@ def check_values(model: Model, file: str) -> None:
                 kind = "NaN" if np.isnan(least) else "infinite"
                 bad = np.isnan(array) if np.isnan(least) else np.isinf(array)
                 found.append(f"{bad.sum():,} of {array.size:,} {name} values are {kind}")
-            elif name.endswith("variance") and least < 0 and -least >= getattr(layer, "eps", 1e-5):
-                found.append(f"a {name} is negative ({least:.3g})")
+            elif name.endswith("variance"):
+                if least < 0 and -least >= getattr(layer, "eps", DARKNET_EPS):
+                    found.append(f"a {name} is negative ({least:.3g})")
+            elif max(most, -least) > _LARGEST:
+                found.append(f"{name} values reach {max(most, -least):.3g}")
         if found:
             line = f" at line {layer.origin.line}" if layer.origin.line else ""
             faults.append(f"layer {layer.origin.index}, [{layer.section}]{line}: {found[0]}")

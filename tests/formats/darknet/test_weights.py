@@ -172,6 +172,7 @@ def test_unreadable_files(tmp_path):
             -np.inf,
             "layer 3, [convolutional] at line 12: 1 of 2 bias values are infinite",
         ),
+        (0, "gamma", 1e30, "layer 0, [convolutional] at line 5: gamma values reach 1e+30"),
         (0, "variance", -0.5, "layer 0, [convolutional] at line 5: a variance is negative (-0.5)"),
     ],
 )
