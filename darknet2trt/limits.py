@@ -12,7 +12,7 @@ WINDOW_LIMITS = {
 }
 """The most that these keys may be. TensorRT refuses a window or stride of 100,000 cells."""
 
-MAX_SOURCES = 256
+MAX_SOURCES = 64
 """Layers that one layer may read."""
 
 

@@ -15,7 +15,7 @@ READERS: dict[str, Reader] = {}
 
 _RECURRENT = ("rnn", "gru", "lstm", "crnn", "conv_lstm", "history")
 _ACTIVATIONS = set(activations.FUNCTIONS) - {"softplus", "hardsigmoid", "hardswish"}
-_MAX_ANCHORS = 1000
+_MAX_ANCHORS = 256
 
 
 def read_layer(section: Section) -> Layer:
