@@ -129,6 +129,7 @@ def _load_fastreid(
     if weights is not None and weights is not False:
         raise file.error("is a weight file already. Give it alone, or after its cfg.")
     result = read_fastreid(file, options, config, limits)
+    check_values(result, file.name)
     for warning in result.warnings:
         log.warning("%s", warning)
     if weights is False:
