@@ -41,16 +41,16 @@ def read_records(file: ModelFile, limits: Limits) -> list[tuple[str, Array]]:
     records: list[tuple[str, Array]] = []
     total = 0
     while len(records) < count:
-        name = text.token().decode(errors="replace")
+        name = text.token()
         if not name:
             raise file.error(
                 f"ends after {len(records):,} of its {count:,} records. Copy or export it again."
             )
         length = text.token()
         if not _is_count(length):
-            before = f", or has `{records[-1][0][:80]}` more values than it says" if records else ""
+            before = ", or has the record before more values than it says" if records else ""
             raise text.error(
-                f"expected a record's name and length, not `{name[:60]} {_shown(length)}`. "
+                f"expected a record's name and length, not `{_shown(name)} {_shown(length)}`. "
                 f"Is the file damaged{before}?"
             )
         total += int(length)
@@ -58,7 +58,7 @@ def read_records(file: ModelFile, limits: Limits) -> list[tuple[str, Array]]:
             raise text.error(
                 f"has {total:,} values by here, past the limit of {limits.parameters:,}."
             )
-        records.append((name, text.values(name[:80], int(length))))
+        records.append((name.decode(errors="replace"), text.values(_shown(name), int(length))))
     if extra := text.token():
         raise text.error(
             f"`{_shown(extra)}` follows the last of the {count:,} records that the file declares."
@@ -85,7 +85,9 @@ class _Text:
         chunks = []
         for done in range(0, length, _CHUNK):
             count = min(_CHUNK, length - done)
-            bits = self._regular(count) or self._irregular(count, name, done, length)
+            bits = (
+                self._regular(count) or self._split(count) or self._each(count, name, done, length)
+            )
             chunks.append(np.frombuffer(bits, ">u4"))
         return np.concatenate(chunks or [np.empty(0, np.uint32)], dtype=np.uint32).view(np.float32)
 
@@ -94,17 +96,24 @@ class _Text:
         run = self._data[self._position : self._position + 9 * count]
         if len(run) < 9 * count or not run[8::9].isspace():
             return None
-        try:
-            bits = bytes.fromhex(run.decode("ascii"))
-        except ValueError:
-            return None
-        if len(bits) != 4 * count:
-            return None
-        self._position += 9 * (count - 1)
-        self.token()
+        if bits := _unhexed(run, count):
+            self._position += 9 * (count - 1)
+            self.token()
         return bits
 
-    def _irregular(self, count: int, name: str, done: int, length: int) -> bytes:
+    def _split(self, count: int) -> bytes | None:
+        """The same for values without leading zeros, or with several separators."""
+        window = self._data[self._position : self._position + 16 * (count + 1)]
+        tokens = window.split(None, count)
+        if len(tokens) <= count:
+            return None
+        rest = tokens.pop()
+        if bits := _unhexed(b"".join([token.zfill(8) for token in tokens]), count):
+            self._position += len(window) - len(rest)
+        return bits
+
+    def _each(self, count: int, name: str, done: int, length: int) -> bytes:
+        """The same one value at a time, which is slow but can say what is wrong."""
         digits = []
         for found in range(done, done + count):
             previous, token = self._last, self.token()
@@ -127,9 +136,18 @@ class _Text:
         return self._file.error(message, self._data.count(b"\n", 0, self._last) + 1)
 
 
+def _unhexed(digits: bytes, count: int) -> bytes | None:
+    """None unless they are exactly `count` values."""
+    try:
+        bits = bytes.fromhex(digits.decode("ascii"))
+    except ValueError:
+        return None
+    return bits if len(bits) == 4 * count else None
+
+
 def _is_count(token: bytes) -> bool:
     return token.isdigit() and len(token) < 19
 
 
 def _shown(token: bytes) -> str:
-    return repr(token[:60])[2:-1]
+    return repr(token[:80].decode(errors="replace"))[1:-1]

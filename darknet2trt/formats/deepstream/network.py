@@ -6,9 +6,11 @@ from pathlib import Path
 from darknet2trt.errors import ModelError, located
 from darknet2trt.formats.cfg import Section
 from darknet2trt.formats.darknet.network import input_shape
+from darknet2trt.formats.darknet.training import training_keys
 from darknet2trt.formats.deepstream.families import FAMILIES, choose_family
 from darknet2trt.formats.deepstream.sections import LayerReader
 from darknet2trt.formats.deepstream.weights import read_weights
+from darknet2trt.formats.mismatch import with_warnings
 from darknet2trt.formats.modelfile import ModelFile
 from darknet2trt.limits import Limits
 from darknet2trt.model import Model
@@ -28,16 +30,21 @@ def read_deepstream(
     stems = [Path(name).stem for name in (cfg, wts.name if wts else cfg)]
     verdict = choose_family(sections, family, stems)
     rules = FAMILIES[verdict.family]
-    model = Model(
-        name=Path(cfg).stem,
-        input_shape=shape,
-        layers=LayerReader(verdict.family, shape, limits).read(rest),
-        family=verdict.family,
-        preprocessing=_preprocessing(rules.preprocessing, net),
-        suppression=Suppression(iou=rules.iou, multi_label=False),
-        warnings=(*net.warnings, *([located(verdict.doubt, cfg)] if verdict.doubt else [])),
-        limits=limits,
-    )
+    preprocessing = _preprocessing(rules.preprocessing, net)
+    net.check_keys(training_keys("net"))
+    try:
+        model = Model(
+            name=Path(cfg).stem,
+            input_shape=shape,
+            layers=LayerReader(verdict.family, shape, limits).read(rest),
+            family=verdict.family,
+            preprocessing=preprocessing,
+            suppression=Suppression(iou=rules.iou, multi_label=False),
+            warnings=(*net.warnings, *([located(verdict.doubt, cfg)] if verdict.doubt else [])),
+            limits=limits,
+        )
+    except ModelError as error:
+        raise with_warnings(error, net.warnings) from None
     if wts is None:
         return model
     # Weights that do not fit are reported first: no family would mend that.

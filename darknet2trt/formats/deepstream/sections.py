@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 from darknet2trt import layers
 from darknet2trt.formats.cfg import Section
 from darknet2trt.formats.darknet import sections as darknet
+from darknet2trt.formats.darknet.training import training_keys
 from darknet2trt.formats.deepstream.families import FAMILIES
 from darknet2trt.graph import Shape
 from darknet2trt.layers import Layer
@@ -20,6 +21,7 @@ _ACTIVATIONS = (
     *("linear", "relu", "leaky", "logistic", "tanh", "softplus", "mish", "swish"),
     *("hardsigmoid", "hardswish", *_ALIASES),
 )
+_AS_IN_DARKNET = ("avgpool", "dropout", "upsample", "yolo")
 _MAX_BOTTLENECKS = 100
 _ANCHOR_FREE = ("reg", "detect_v8", "detect_x")
 
@@ -50,6 +52,8 @@ class LayerReader:
                     f"Those are {', '.join(sorted(_READERS))}."
                 )
             self.done.append(_READERS[section.name](section, self))
+            if section.name not in _AS_IN_DARKNET:  # Those have checked their own keys.
+                section.check_keys(training_keys(section.name) | {"filters"})
         return tuple(self.done)
 
     def shapes(self, section: Section) -> tuple[Shape, ...]:

@@ -33,6 +33,7 @@ def test_content_alone_gives_the_family_and_the_model(corpus, case):
     facts = json.loads((cfg.parents[1] / "index.json").read_text())[case]
     model = d2t.load(cfg)
     assert (model.family, model.classes) == (facts["family"], facts["classes"])
+    assert all("--family" in warning for warning in model.warnings)
 
     nameless = d2t.load(cfg.read_bytes(), cfg.with_suffix(".wts").read_bytes())
     for same in (nameless, d2t.load(**model.files, **model.options)):

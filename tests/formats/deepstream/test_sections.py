@@ -175,3 +175,8 @@ def test_faulty_cfg_is_refused_with_its_line(layers, message):
     with pytest.raises(d2t.ModelError, match=message) as caught:
         d2t.load(cfg(layers), False, family="deepstream")
     assert caught.value.line > 4
+
+
+def test_misspelt_key_is_reported():
+    model = d2t.load(cfg(f"{SAME} [route] layers=0,0 axes=1"), False, family="deepstream")
+    assert "no key `axes`, so it is ignored. Did you mean `axis`?" in model.warnings[0]
