@@ -12,10 +12,12 @@ if TYPE_CHECKING:
     from darknet2trt.inference import run
     from darknet2trt.loading import load
     from darknet2trt.model import Model
+    from darknet2trt.tracking import Tracker
 
 # Imported on first use, so that `import darknet2trt` loads no NumPy, OpenCV or CUDA.
 _MODULES = {
     "Model": "model",
+    "Tracker": "tracking",
     "load": "loading",
     "run": "inference",
 }
@@ -28,6 +30,7 @@ __all__ = [
     "Model",
     "ModelError",
     "SourceError",
+    "Tracker",
     "__version__",
     "load",
     "run",

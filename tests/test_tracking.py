@@ -1,0 +1,110 @@
+import numpy as np
+import pytest
+
+import darknet2trt as d2t
+
+FPS = 10
+LOOKS = np.random.default_rng(0).normal(size=(4, 64))
+
+
+def follow(frames, looks=None, fps=FPS, **options):
+    """Each object's ids in turn. A frame maps objects to x, or to (x, confidence, class)."""
+    tracker, random, history = d2t.Tracker(0.5, **options), np.random.default_rng(1), {}
+    for number, frame in enumerate(frames):
+        objects = random.permutation(list(frame)).astype(int)
+        rows = [frame[k] if isinstance(frame[k], tuple) else (frame[k], 0.9, 0) for k in objects]
+        x, confidence, class_id = np.reshape(rows, (-1, 3)).T
+        xyxy = x[:, None] * [1, 0, 1, 0] + [0, 100, 40, 200] + random.normal(0, 1, (len(x), 4))
+        embeddings = looks if looks is None else random.normal(looks[objects], 0.2)
+        ids = tracker.update(xyxy, confidence, class_id, embeddings, number / fps)
+        assert (ids[confidence >= 0.5] > 0).all() and len(set(ids[ids > 0])) == (ids > 0).sum()
+        for k, track in zip(objects, ids, strict=True):
+            if history.setdefault(k, [track])[-1] != track:
+                history[k].append(track)
+    return history
+
+
+def steady(history):
+    """Whether each object had one id, and that its own."""
+    ids = [track for tracks in history.values() for track in tracks]
+    return len(set(ids)) == len(ids) == len(history) and min(ids) > 0
+
+
+@pytest.mark.parametrize("fps", [2, 10, 60])
+def test_paths_that_cross(fps):
+    times = np.arange(0, 6, 1 / fps)
+    frames = [
+        {} if abs(160 * t - 480) < 25 else {0: 80 * t, 1: 480 - 80 * t} for t in times
+    ]
+    assert steady(follow(frames, fps=fps))
+
+
+def test_an_object_that_moves_its_own_width_in_a_frame():
+    assert steady(follow([{0: 40 * t} for t in range(20)]))
+
+
+@pytest.mark.parametrize(("patience", "ids"), [(2, [1]), (0.5, [1, 2])])
+def test_a_hidden_object_is_expected_along_its_path(patience, ids):
+    frames = [{} if 20 <= t < 32 else {0: 8 * t} for t in range(50)]
+    assert follow(frames, patience=patience) == {0: ids}
+
+
+def test_a_time_lapse():
+    assert steady(follow([{0: 100, 1: 300 + 10 * t} for t in range(10)], fps=0.1))
+
+
+def test_weak_boxes_continue_a_track_but_start_none():
+    frames = [{0: (5 * t, 0.9 if t < 5 else 0.2, 0), 1: (600, 0.2, 0)} for t in range(40)]
+    assert follow(frames) == {0: [1], 1: [-1]}
+
+
+def test_classes_do_not_mix():
+    frames = [{0: (100, 0.9, 0)}] * 5 + [{1: (100, 0.9, 7)}] * 5
+    assert follow(frames) == {0: [1], 1: [2]}
+
+
+def test_a_box_that_is_cut_by_a_pillar_keeps_its_pace():
+    tracker, ids = d2t.Tracker(), set()
+    for t in range(60):
+        left, right = 6 * t, 6 * t + 40
+        left, right = (left, min(right, 150)) if left < 150 else (max(left, 250), right)
+        boxes = [[left, 0, right, 100]] if right - left > 8 else []
+        ids |= set(tracker.update(boxes, [0.9] * len(boxes), [0] * len(boxes), time=t / FPS))
+    assert ids == {1}
+
+
+@pytest.mark.parametrize("common", [0, 5])  # A network without a neck has all its vectors alike.
+def test_appearance_gives_hidden_objects_their_ids_back(common):
+    frames = [{0: 100, 1: 400}] * 20 + [{}] * 50 + [{0: 400, 1: 100, 2: 700}] * 20
+    assert not steady(follow(frames))
+    assert steady(follow(frames, LOOKS + common))
+    assert not steady(follow(frames, LOOKS + common, memory=3))
+
+
+def test_one_object_alone_is_recognised_and_a_stranger_is_not():
+    frames = [{0: 100}] * 20 + [{}] * 30 + [{1: 100}] * 20 + [{}] * 30 + [{0: 600}] * 5
+    assert follow(frames, LOOKS) == {0: [1], 1: [2]}
+
+
+def test_appearance_tells_a_turn_from_a_crossing():
+    gaps = np.abs(np.arange(-20, 21)) * 6
+    frames = [{0: 300 - gap, 1: 300 + gap} if gap > 20 else {} for gap in gaps]
+    assert not steady(follow(frames))
+    assert steady(follow(frames, LOOKS))
+
+
+def test_time_may_be_absent_or_start_again():
+    tracker = d2t.Tracker()
+    for time in (None, None, 5.0, 5.1, 0.0, 0.0, 0.1):
+        assert tracker.update([[0, 0, 9, 9]], [0.25], [0], time=time).tolist() == [1]
+
+
+def test_faults():
+    with pytest.raises(d2t.Error, match="low_conf <= conf"):
+        d2t.Tracker(0.2, low_conf=0.3)
+    tracker = d2t.Tracker()
+    with pytest.raises(d2t.Error, match="2 confidences need"):
+        tracker.update([[0, 0, 9, 9]], [0.9, 0.8], [0, 0])
+    tracker.update([[0, 0, 9, 9]], [0.9], [0], np.ones((1, 8)))
+    with pytest.raises(d2t.Error, match="embeddings of one length"):
+        tracker.update([[0, 0, 9, 9]], [0.9], [0])
