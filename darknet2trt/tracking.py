@@ -18,12 +18,12 @@ _DEFAULT_INTERVAL = 1 / 30
 
 # The Kalman filter follows a box's centre in box sizes and seconds, so that one tuning serves any
 # scale and frame rate. Its two axes are independent, and share one covariance.
-_MEASUREMENT_VARIANCE = 0.045**2
+_MEASUREMENT_VARIANCE = 0.1**2
 _ACCELERATION_VARIANCE = 0.4
 _FIRST_SPEED_VARIANCE = 5.0**2
 # A box that shrinks has mostly gone behind something, so its size is slow to follow.
 _GROWING_SECONDS = 0.2
-_SHRINKING_SECONDS = 1.5
+_SHRINKING_SECONDS = 1.0
 
 # A pair costs the negative logarithm of its likelihood. Unlike IoU, that still ranks boxes that do
 # not touch, as those of a fast or long-hidden object.
