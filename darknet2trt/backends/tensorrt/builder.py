@@ -1,0 +1,127 @@
+"""Builds a graph into a serialised TensorRT plan."""
+
+from collections.abc import Callable
+from contextlib import nullcontext
+from typing import Any
+
+from darknet2trt import cache
+from darknet2trt.backends import INPUT
+from darknet2trt.backends.tensorrt.assembler import add_decode, assemble
+from darknet2trt.backends.tensorrt.library import Library
+from darknet2trt.cuda.driver import Gpu
+from darknet2trt.errors import DeviceError
+from darknet2trt.graph import Graph
+
+Checkpoint = Callable[[float], None]
+"""Is told how far the build is, from 0 to 1, and stops it by raising."""
+
+PORTABLE_GPUS = ("sm_80", "sm_86", "sm_89", "sm_120", "sm_121")
+"""What TensorRT-RTX builds for when it sees no GPU."""
+
+
+def new_network(library: Library) -> tuple[Any, Any]:
+    """A builder and an empty, strongly typed network."""
+    trt = library.trt
+    try:
+        builder = trt.Builder(library.logger)
+    except TypeError:  # How pybind11 reports a null pointer.
+        builder = None
+    library.check(builder, "start its builder")
+    flags = 1 << int(trt.NetworkDefinitionCreationFlag.STRONGLY_TYPED)
+    return builder, library.check(builder.create_network(flags), "create a network")
+
+
+def build_plan(
+    library: Library,
+    gpu: Gpu | None,
+    graph: Graph,
+    batches: range,
+    *,
+    decode_inside: bool = False,
+    checkpoint: Checkpoint | None = None,
+) -> bytes:
+    """A plan for `gpu` that takes the batch sizes in `batches`, and is tuned for the last."""
+    if gpu is None and not library.rtx:
+        raise DeviceError(
+            f"{library} builds engines only on the GPU that will run them. Convert there, write "
+            "ONNX with `-o x.onnx`, or set DARKNET2TRT_TENSORRT=tensorrt_rtx."
+        )
+    with gpu or nullcontext():
+        builder, network = new_network(library)
+        shape = (batches[0] if len(batches) == 1 else -1, *graph.input.shape)
+        image = network.add_input(INPUT, getattr(library.trt, graph.input.dtype), shape)
+        outputs = assemble(library, network, graph, library.check(image, "add the input"))
+        if decode_inside:
+            outputs = add_decode(library, network, graph, list(outputs.values()))
+        for name, tensor in outputs.items():
+            if tensor.is_network_input or tensor.is_network_output:  # A tensor has only one name.
+                tensor = network.add_identity(tensor).get_output(0)
+            tensor.name = name
+            network.mark_output(tensor)
+
+        config = _configure(library, gpu, builder)
+        if len(batches) > 1:
+            profile = builder.create_optimization_profile()
+            least, most = ((size, *graph.input.shape) for size in (batches[0], batches[-1]))
+            profile.set_shape(INPUT, least, most, most)
+            config.add_optimization_profile(profile)
+        return _build(library, gpu, builder, network, config, checkpoint)
+
+
+def _configure(library: Library, gpu: Gpu | None, builder: Any) -> Any:
+    trt, config = library.trt, builder.create_builder_config()
+    config.clear_flag(trt.BuilderFlag.TF32)  # It would cost FP32 ten bits.
+    if library.rtx and gpu:
+        config.num_compute_capabilities = 1
+        library.check(config.set_compute_capability(trt.ComputeCapability.CURRENT, 0), f"target {gpu}")
+    return config
+
+
+def _build(
+    library: Library,
+    gpu: Gpu | None,
+    builder: Any,
+    network: Any,
+    config: Any,
+    checkpoint: Checkpoint | None,
+) -> bytes:
+    stops: list[BaseException] = []
+    # Without a monitor there would be no Python code, and so no Ctrl-C, until the build ends.
+    config.progress_monitor = monitor = _monitor(library, checkpoint or (lambda done: None), stops)
+    timings = cache.Entry("timings", str(library), str(gpu))
+    if not library.rtx:
+        timing_cache = config.create_timing_cache(timings.read() or b"")
+        config.set_timing_cache(timing_cache, False)
+
+    library.errors.clear()
+    plan = builder.build_serialized_network(network, config)
+    del monitor
+    if stops:
+        raise stops[0]
+    library.check(plan, "build the engine")
+    if not library.rtx:
+        timings.write(bytes(timing_cache.serialize()))
+    return bytes(plan)
+
+
+def _monitor(library: Library, checkpoint: Checkpoint, stops: list[BaseException]) -> Any:
+    class Monitor(library.trt.IProgressMonitor):  # type: ignore[name-defined]
+        outermost, steps, done = "", 1, 0.0
+
+        def phase_start(self, phase: str, parent: str | None, steps: int) -> None:
+            if parent is None:
+                self.outermost, self.steps = phase, max(steps, 1)
+
+        def step_complete(self, phase: str, step: int) -> bool:
+            try:
+                if phase == self.outermost:
+                    self.done = max(self.done, min((step + 1) / self.steps, 1.0))
+                checkpoint(self.done)
+            except BaseException as stop:  # TensorRT would swallow it.
+                stops.append(stop)
+            return not stops
+
+        def phase_finish(self, phase: str) -> None:
+            """Steps say all that we show."""
+
+    return Monitor()

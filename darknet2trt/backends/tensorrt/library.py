@@ -1,0 +1,104 @@
+"""Chooses between TensorRT and TensorRT-RTX, and turns their failures into errors."""
+
+from __future__ import annotations
+
+import functools
+import importlib
+import importlib.util
+import logging
+import os
+import threading
+from collections import deque
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+from darknet2trt.errors import DeviceError, check_choice
+
+log = logging.getLogger(__name__)
+T = TypeVar("T")
+
+PACKAGES = ("tensorrt", "tensorrt_rtx")
+_OLDEST = (10, 3)
+_lock = threading.Lock()
+
+
+@dataclass(frozen=True, eq=False)
+class Library:
+    package: str
+    trt: Any
+    logger: Any
+    errors: deque[str]
+    """What it has logged and we have not yet reported."""
+
+    @property
+    def version(self) -> str:
+        return str(self.trt.__version__)
+
+    @property
+    def rtx(self) -> bool:
+        return self.package == "tensorrt_rtx"
+
+    @property
+    def hosts_plugins(self) -> bool:
+        return hasattr(self.trt.INetworkDefinition, "add_plugin_v3")
+
+    def __str__(self) -> str:
+        return title(self.package, self.version)
+
+    def check(self, result: T | None, action: str) -> T:
+        """TensorRT reports failure as None or False, and gives the reason to its logger."""
+        if result is None or result is False:
+            reasons = "".join(f"\n  {self.errors.popleft()}" for _ in range(len(self.errors)))
+            raise DeviceError(f"{self} could not {action}.{reasons}")
+        return result
+
+
+def title(package: str, version: str) -> str:
+    return f"{'TensorRT-RTX' if package == 'tensorrt_rtx' else 'TensorRT'} {version}"
+
+
+def installed() -> Library:
+    """Full TensorRT if it is there, else TensorRT-RTX; `DARKNET2TRT_TENSORRT` overrides that."""
+    if package := os.environ.get("DARKNET2TRT_TENSORRT", "").lower().replace("-", "_"):
+        check_choice("DARKNET2TRT_TENSORRT", package, PACKAGES)
+        return named(package)
+    failure = DeviceError(
+        "TensorRT is not installed. Run `pip install tensorrt`, or write ONNX with `-o x.onnx`."
+    )
+    for package in filter(importlib.util.find_spec, PACKAGES):
+        try:
+            return named(package)
+        except DeviceError as error:
+            log.debug("%s", error)
+            failure = error
+    raise failure
+
+
+def owning(network: Any) -> Library:
+    """The library that made the caller's network."""
+    return named("tensorrt_rtx" if "rtx" in type(network).__module__ else "tensorrt")
+
+
+def named(package: str) -> Library:
+    with _lock:  # TensorRT wants one logger, which outlives everything.
+        return _load(package)
+
+
+@functools.cache
+def _load(package: str) -> Library:
+    try:
+        trt = importlib.import_module(package)
+    except (ImportError, OSError) as error:
+        raise DeviceError(f"Cannot import {package}: {error}. Install it with pip.") from error
+    if package == "tensorrt" and tuple(map(int, trt.__version__.split(".")[:2])) < _OLDEST:
+        raise DeviceError(f"TensorRT {trt.__version__} is too old. Install 10.3 or later.")
+    errors: deque[str] = deque(maxlen=3)
+
+    class Logger(trt.ILogger):  # type: ignore[name-defined]
+        def log(self, severity: Any, message: str) -> None:
+            if int(severity) <= int(trt.ILogger.ERROR):
+                errors.append(message.strip()[:600])
+            if int(severity) <= int(trt.ILogger.WARNING):
+                log.debug("TensorRT: %s", message)
+
+    return Library(package, trt, Logger(), errors)
