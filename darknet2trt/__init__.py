@@ -9,30 +9,54 @@ from darknet2trt.limits import Limits
 from darknet2trt.version import __version__
 
 if TYPE_CHECKING:
+    from darknet2trt.conversion import Conversion, convert
+    from darknet2trt.detector import Detector
+    from darknet2trt.embedder import Embedder
     from darknet2trt.inference import run
     from darknet2trt.loading import load
     from darknet2trt.model import Model
+    from darknet2trt.networks import add_to_network, register_plugins
+    from darknet2trt.proposals import Proposals
+    from darknet2trt.results import Detections, Result
     from darknet2trt.tracking import Tracker
 
 # Imported on first use, so that `import darknet2trt` loads no NumPy, OpenCV or CUDA.
 _MODULES = {
+    "Conversion": "conversion",
+    "Detections": "results",
+    "Detector": "detector",
+    "Embedder": "embedder",
     "Model": "model",
     "Tracker": "tracking",
+    "Proposals": "proposals",
+    "Result": "results",
+    "add_to_network": "networks",
+    "convert": "conversion",
     "load": "loading",
+    "register_plugins": "networks",
     "run": "inference",
 }
 
 __all__ = [
     "Cancelled",
+    "Conversion",
+    "Detections",
+    "Detector",
     "DeviceError",
+    "Embedder",
     "Error",
     "Limits",
     "Model",
     "ModelError",
+    "Proposals",
+    "Result",
     "SourceError",
     "Tracker",
     "__version__",
+    "add_to_network",
+    "convert",
     "load",
+    "register_plugins",
     "run",
 ]
 

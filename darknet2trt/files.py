@@ -1,6 +1,7 @@
 """Files that we ship, and files that we write whole or not at all."""
 
 import os
+import tempfile
 import uuid
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
@@ -34,17 +35,28 @@ def writing(path: StrPath) -> Iterator[None]:
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
     """Yields a scratch name that becomes `path` if the block succeeds, and vanishes if not."""
-    scratch = path.with_name(f".{uuid.uuid4().hex}.part")
+    scratch = path.parent / f".{uuid.uuid4().hex}.part"
     with writing(path):
-        if path.exists() and not path.is_file():
-            raise Error(f"Cannot write {path}: it is a folder or a device. Give a file name.")
-        path.parent.mkdir(parents=True, exist_ok=True)
+        _make_room(path)
         try:
             yield scratch
             scratch.replace(path)
         finally:
             with suppress(OSError):
                 scratch.unlink()
+
+
+def check_writable(path: Path) -> None:
+    """Fails now, rather than after long work, if `path` cannot be made."""
+    with writing(path):
+        _make_room(path)
+        tempfile.TemporaryFile(dir=path.parent).close()
+
+
+def _make_room(path: Path) -> None:
+    if path.exists() and not path.is_file():
+        raise Error(f"Cannot write {path}: it is a folder or a device. Give a file name.")
+    path.parent.mkdir(parents=True, exist_ok=True)
 
 
 def write_together(contents: Mapping[Path, bytes]) -> None:

@@ -33,9 +33,7 @@ def steady(history):
 @pytest.mark.parametrize("fps", [2, 10, 60])
 def test_paths_that_cross(fps):
     times = np.arange(0, 6, 1 / fps)
-    frames = [
-        {} if abs(160 * t - 480) < 25 else {0: 80 * t, 1: 480 - 80 * t} for t in times
-    ]
+    frames = [{} if abs(160 * t - 480) < 25 else {0: 80 * t, 1: 480 - 80 * t} for t in times]
     assert steady(follow(frames, fps=fps))
 
 

@@ -121,7 +121,7 @@ class Pinned(_Resource):
     def __init__(self, size: int) -> None:
         super().__init__(call("cuMemAllocHost", size), "cuMemFreeHost")
         self.pointer, self.size = self.handle, size
-        self.bytes = np.frombuffer((ctypes.c_ubyte * size).from_address(self.pointer), np.uint8)
+        self.bytes = np.ctypeslib.as_array((ctypes.c_ubyte * size).from_address(self.pointer))
         self.bytes[:] = 0
 
 

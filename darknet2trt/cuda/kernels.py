@@ -2,7 +2,6 @@
 
 import ctypes
 import functools
-import importlib.metadata
 from collections.abc import Sequence
 from typing import Any
 
@@ -24,8 +23,13 @@ def cubin(source: str, capability: int) -> bytes:
     folder = shipped("plugins")
     code = (folder / f"{source}.cu").read_bytes()
     headers = {path.name.encode(): path.read_bytes() for path in sorted(folder.glob("*.cuh"))}
-    # The bindings' version stands for NVRTC's, which would take a large library's load to ask.
-    toolkit = importlib.metadata.version("cuda-bindings")
+    try:
+        # The bindings' version stands for NVRTC's, which would take a large library's load to ask.
+        toolkit = driver.api().CUDA_VERSION
+    except ImportError as error:
+        raise DeviceError(
+            "cuda-bindings is not installed, so kernels cannot be compiled."
+        ) from error
     entry = cache.Entry("kernel", code, headers, capability, toolkit)
     return entry.get(lambda: _compile(source, code, headers, capability))
 
@@ -35,7 +39,9 @@ def _compile(source: str, code: bytes, headers: dict[bytes, bytes], capability: 
 
     name = f"{source}.cu".encode()
     try:
-        _, program = nvrtc.nvrtcCreateProgram(code, name, len(headers), [*headers.values()], [*headers])
+        _, program = nvrtc.nvrtcCreateProgram(
+            code, name, len(headers), [*headers.values()], [*headers]
+        )
     except RuntimeError as error:
         raise DeviceError(
             "NVRTC, which compiles the kernels, is missing. Install nvidia-cuda-nvrtc, or the "
@@ -83,5 +89,10 @@ def blocks(items: int, per_block: int) -> int:
 
 def fields(**groups: str) -> list[tuple[str, Any]]:
     """`_fields_` of a kernel's struct, from runs of names: `fields(pointer="a b", int="n")`."""
-    types = {"pointer": Pointer, "long": ctypes.c_int64, "int": ctypes.c_int, "float": ctypes.c_float}
+    types = {
+        "pointer": Pointer,
+        "long": ctypes.c_int64,
+        "int": ctypes.c_int,
+        "float": ctypes.c_float,
+    }
     return [(name, types[kind]) for kind, names in groups.items() for name in names.split()]

@@ -12,6 +12,7 @@ from pathlib import Path
 from darknet2trt.errors import ModelError
 from darknet2trt.formats.modelfile import FileLike, ModelFile
 from darknet2trt.formats.names import named, read_names
+from darknet2trt.limits import Limits
 from darknet2trt.model import Model
 
 log = logging.getLogger(__name__)
@@ -78,19 +79,25 @@ def with_names(model: Model, names: NamesLike | None) -> Model:
         if model.task != "embed" and model.weights is not None:
             log.info("%s has no names file, so classes are numbers. Give --names.", model.name)
         return model
+    listed, file = listed_names(names, model.limits)
+    model = named(model, listed, file)
+    if file is None or not isinstance(names, str | os.PathLike):
+        return model
+    return replace(model, files={**model.files, "names": Path(file).resolve()})
+
+
+def listed_names(names: NamesLike, limits: Limits) -> tuple[Sequence[str], str | None]:
+    """The names, and what to call the file that held them."""
     if isinstance(names, Sequence) and not isinstance(names, str | bytes | bytearray | memoryview):
         if not all(isinstance(name, str) for name in names):
             raise ModelError("`names` must be a file, or a list of strings.")
-        return named(model, list(names))
-    file = ModelFile(names, "names", model.limits.text_bytes)
+        return list(names), None
+    file = ModelFile(names, "names", limits.text_bytes)
     if file.name.lower().endswith(".data") or _DATA_LINE.search(file.text()):
         data = DataFile(file)
         key = "labels" if "labels" in data and "names" not in data else "names"
-        file = ModelFile(data.path(key), "names", model.limits.text_bytes)
-    model = named(model, read_names(file), file.name)
-    if file.path is None:
-        return model
-    return replace(model, files={**model.files, "names": file.path.resolve()})
+        file = ModelFile(data.path(key), "names", limits.text_bytes)
+    return read_names(file), file.name
 
 
 def missing_weights(cfg: ModelFile, model: Model, names: object = None) -> ModelError:

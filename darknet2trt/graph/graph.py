@@ -9,6 +9,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING
 
 from darknet2trt.graph.ops import Value
+from darknet2trt.graph.packing import Packing
 
 if TYPE_CHECKING:
     from darknet2trt.graph.heads import Head
@@ -25,6 +26,8 @@ class Graph:
     """Heads that still wait to be decoded. They take the outputs in order, `arity` each."""
     fp32_layers: frozenset[str] = field(default_factory=frozenset)
     """Layers that stay in FP32 whatever the precision."""
+    packing: Packing | None = None
+    """The input's layout, if it is not channels, height, width."""
 
     @cached_property
     def values(self) -> list[Value]:

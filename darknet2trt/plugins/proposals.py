@@ -62,13 +62,19 @@ class ProposalLayer(Plugin):
         if not 0 < self.iou_threshold <= 1:
             raise Error(f"iou_threshold must be above 0 and at most 1, not {self.iou_threshold}.")
         if len(self.image_size) != 3 or min(self.image_size[1:]) < 2:
-            raise Error(f"image_size must be (3, height, width), each side at least 2, not {self.image_size}.")
+            raise Error(
+                f"image_size must be (3, height, width), each side at least 2, "
+                f"not {self.image_size}."
+            )
         for name in ("scales", "ratios", "strides"):
             values = getattr(self, name)
             if not values or not all(0 < value < math.inf for value in values):
                 raise Error(f"{name} must be positive numbers, not {values}.")
         if len(self.scales) != len(self.strides):
-            raise Error(f"There are {len(self.scales)} scales for {len(self.strides)} strides; give one each.")
+            raise Error(
+                f"There are {len(self.scales)} scales for {len(self.strides)} strides. "
+                "Give one of each for each level."
+            )
         if self.anchor_count > MAX_ANCHORS:
             raise Error(f"{self.anchor_count:,} anchors are past the limit of {MAX_ANCHORS:,}.")
 
@@ -93,7 +99,9 @@ class ProposalLayer(Plugin):
         """Shapes are with the batch, and may end in NVIDIA's extra axis of 1."""
         for name, shape, width in (("scores", scores, 2), ("deltas", deltas, 4)):
             if shape[2:] not in ((width,), (width, 1)) or shape[0] != scores[0]:
-                raise Error(f"{name} must be (N, anchors, {width}), with one N for both, not {shape}.")
+                raise Error(
+                    f"{name} must be (N, anchors, {width}), with one N for both, not {shape}."
+                )
             if shape[1] != self.anchor_count:
                 raise Error(
                     f"{name} has {shape[1]} anchors, but a {self.image_size[2]}x"

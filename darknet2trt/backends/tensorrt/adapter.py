@@ -12,7 +12,6 @@ from darknet2trt.errors import DeviceError
 from darknet2trt.graph import Array
 from darknet2trt.plugins import PLUGINS, DeviceTensor, Plugin
 
-
 VERSION, NAMESPACE = "1", ""
 _lock = threading.Lock()
 _added: list[Any] = []  # `add_plugin_v3` does not keep its plugin alive.

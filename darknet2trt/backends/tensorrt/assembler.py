@@ -32,7 +32,9 @@ def add_decode(
     library: Library, network: Any, graph: Graph, heads: Sequence[Tensor], prefix: str = ""
 ) -> dict[str, Tensor]:
     """Adds the plugin that decodes the heads of `graph`."""
-    boxes, scores = adapter.add_plugin(library, network, Decode(graph.heads), heads, f"{prefix}decode")
+    boxes, scores = adapter.add_plugin(
+        library, network, Decode(graph.heads), heads, f"{prefix}decode"
+    )
     return {"boxes": boxes, "scores": scores}
 
 
@@ -107,7 +109,9 @@ class _Assembler:
     def _unary(self, op: ops.Unary, x: Tensor) -> Tensor:
         if op.kind in ("relu", "sigmoid", "tanh"):
             return self.activation(x, op.kind.upper())
-        return self.add(self.network.add_unary(x, getattr(self.trt.UnaryOperation, op.kind.upper())))
+        return self.add(
+            self.network.add_unary(x, getattr(self.trt.UnaryOperation, op.kind.upper()))
+        )
 
     @translate.register
     def _leaky_relu(self, op: ops.LeakyRelu, x: Tensor) -> Tensor:
@@ -160,7 +164,9 @@ class _Assembler:
         layer = self.network.add_slice(x, start, (max(batch, 1), *self.value.shape), step)
         output = self.add(layer)
         if batch < 0:  # The size must then be a tensor: the input's, less what is cut off.
-            cut = np.array([0, *np.subtract(self.value.inputs[0].shape, self.value.shape)], np.int64)
+            cut = np.array(
+                [0, *np.subtract(self.value.inputs[0].shape, self.value.shape)], np.int64
+            )
             whole = self.add(self.network.add_shape(x))
             less = self.add(self.network.add_constant((rank,), cut))
             subtract = self.trt.ElementWiseOperation.SUB
@@ -169,7 +175,9 @@ class _Assembler:
 
     @translate.register
     def _reshape(self, op: ops.Reshape, x: Tensor) -> Tensor:
-        return self.add(self.network.add_shuffle(x), reshape_dims=(0, *op.size))  # 0 keeps the batch.
+        return self.add(
+            self.network.add_shuffle(x), reshape_dims=(0, *op.size)
+        )  # 0 keeps the batch.
 
     @translate.register
     def _transpose(self, op: ops.Transpose, x: Tensor) -> Tensor:

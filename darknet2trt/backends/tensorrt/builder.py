@@ -73,7 +73,9 @@ def _configure(library: Library, gpu: Gpu | None, builder: Any) -> Any:
     config.clear_flag(trt.BuilderFlag.TF32)  # It would cost FP32 ten bits.
     if library.rtx and gpu:
         config.num_compute_capabilities = 1
-        library.check(config.set_compute_capability(trt.ComputeCapability.CURRENT, 0), f"target {gpu}")
+        library.check(
+            config.set_compute_capability(trt.ComputeCapability.CURRENT, 0), f"target {gpu}"
+        )
     return config
 
 

@@ -39,6 +39,11 @@ class Library:
         return self.package == "tensorrt_rtx"
 
     @property
+    def always_typed(self) -> bool:
+        """Whether every network is strongly typed, as in TensorRT 11 and TensorRT-RTX."""
+        return not hasattr(self.trt.BuilderFlag, "FP16")
+
+    @property
     def hosts_plugins(self) -> bool:
         return hasattr(self.trt.INetworkDefinition, "add_plugin_v3")
 

@@ -1,0 +1,3 @@
+from darknet2trt.cli import main
+
+main()

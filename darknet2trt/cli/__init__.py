@@ -1,0 +1,59 @@
+"""The command line. Each command's module imports what is slow only when it runs."""
+
+import os
+import sys
+from typing import Annotated
+
+import typer
+
+from darknet2trt.cli import convert, demo, detect, tensors, verify
+from darknet2trt.cli.console import say, show_log
+from darknet2trt.errors import Error
+from darknet2trt.version import __version__
+
+app = typer.Typer(
+    help="Turn Darknet/YOLO models into TensorRT engines, and detect on images and video.",
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,  # It would print local variables, such as a stream's password.
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+)
+for command in (
+    demo.demo,
+    convert.convert,
+    detect.detect,
+    tensors.classify,
+    tensors.embed,
+    verify.verify,
+):
+    app.command()(command)
+
+
+def _version(asked: bool) -> None:
+    if asked:
+        print(f"darknet2trt {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _start(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_version, is_eager=True, help="Show the version.")
+    ] = False,
+) -> None:
+    show_log()
+
+
+def main() -> None:
+    try:
+        app(prog_name="darknet2trt")
+    except Error as error:
+        say(f"error: {error}")
+        sys.exit(1)
+    except MemoryError:
+        say("error: out of memory. Use a smaller network size or batch.")
+        sys.exit(1)
+    except BrokenPipeError:  # The reader, such as `head`, has had enough.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        sys.exit(1)

@@ -1,0 +1,88 @@
+"""`darknet2trt demo`."""
+
+from contextlib import ExitStack
+from fractions import Fraction
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from darknet2trt.cli import detect
+from darknet2trt.cli.console import say
+from darknet2trt.cli.convert import describe
+from darknet2trt.cli.options import DeviceOption
+from darknet2trt.errors import DeviceError
+
+if TYPE_CHECKING:
+    from darknet2trt.cuda.driver import Gpu
+    from darknet2trt.model import Model
+
+_TYPICAL_CARD = 86  # What the plugins are compiled for when there is no GPU.
+
+
+def demo(
+    out: Annotated[Path, typer.Option("--out", "-o", help="The folder to write.")] = Path(
+        "demo-output"
+    ),
+    device: DeviceOption = "auto",
+) -> None:
+    """Convert a small bundled detector and run it on a generated clip. Needs no GPU or network."""
+    from darknet2trt import devices
+    from darknet2trt.demo import CFG, scenes
+    from darknet2trt.detector import Detector
+    from darknet2trt.loading import load
+    from darknet2trt.outputs.annotated import open_annotated
+    from darknet2trt.outputs.h264 import VideoWriter
+    from darknet2trt.outputs.text import JsonLines
+    from darknet2trt.video.discover import find_sources
+
+    model, gpu = load(CFG), devices.select(device, otherwise="Detection will run on the CPU.")
+    device = f"cuda:{gpu.index}" if gpu else "cpu"
+    engine, clip, annotated = out / "shapes.engine", out / "clip.mp4", out / "annotated.mp4"
+    _convert(model, engine, gpu, device)
+
+    say("[3/4] Drawing a clip")
+    writer = None
+    for number, (frame, _) in enumerate(scenes.clip()):
+        writer = writer or VideoWriter(clip, Fraction(scenes.FPS), *frame.shape[:2])
+        writer.write(frame, number / scenes.FPS)
+    assert writer
+    writer.close()
+
+    say("[4/4] Detecting")
+    sources = find_sources(clip)
+    with Detector(engine if gpu else model, device=device) as detector, ExitStack() as files:
+        sinks = [
+            open_annotated(annotated, sources, 1),
+            JsonLines(str(out / "detections.jsonl"), detector.names),
+        ]
+        for sink in sinks:
+            files.callback(sink.close)
+        detect.run(detector, sources, sinks, files, images=True).finish()
+
+    where = f"on {gpu.name}, with that engine" if gpu else "on the CPU, with ONNX Runtime"
+    print(
+        f"\nDetection ran {where}. Watch {annotated}\n\nTry next:\n"
+        "  darknet2trt detect yolov4-tiny your-video.mp4 --save out.mp4\n"
+        "  darknet2trt convert your.cfg your.weights -o your.engine"
+    )
+
+
+def _convert(model: "Model", engine: Path, gpu: "Gpu | None", device: str) -> None:
+    from darknet2trt.conversion import convert
+    from darknet2trt.cuda import kernels
+
+    try:
+        say("[1/4] Converting the bundled detector")
+        print(describe(convert(model, engine, batch=8, device=device), engine), flush=True)
+        say("[2/4] Compiling the plugins")
+        capability = gpu.capability if gpu else _TYPICAL_CARD
+        for source in kernels.sources():
+            kernels.cubin(source, capability)
+        print(
+            f"Compiled the plugins for sm_{capability}: {', '.join(kernels.sources())}.", flush=True
+        )
+    except DeviceError as error:
+        if gpu:
+            raise
+        say(f"note: skipped, as this machine cannot: {error}")  # macOS, for one

@@ -1,0 +1,184 @@
+"""The arguments and options that commands share, above all those that name a model."""
+
+import functools
+import inspect
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+from enum import Enum
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from darknet2trt.errors import Error
+
+if TYPE_CHECKING:
+    from darknet2trt.engines.metadata import Engine
+    from darknet2trt.model import Model
+
+
+class Precision(str, Enum):
+    fp32 = "fp32"
+    fp16 = "fp16"
+
+
+DeviceOption = Annotated[str, typer.Option(metavar="auto|cpu|cuda:N", help="Where to run.")]
+PrecisionOption = Annotated[
+    Precision | None, typer.Option(case_sensitive=False, help="Default: fp16 on a GPU, else fp32.")
+]
+JsonOption = Annotated[
+    str | None,
+    typer.Option("--json", metavar="FILE|-", help="Write JSON to a file, or to standard output."),
+]
+
+
+def chosen(choice: Enum | None) -> Any:
+    return choice and choice.value
+
+
+@dataclass(frozen=True)
+class Inputs:
+    """What a command was given: a model, and the arguments that are not part of it."""
+
+    model: str
+    load_options: dict[str, Any]
+    rest: list[str]
+
+    def network(self) -> "Model | Engine":
+        from darknet2trt.predictor import open_network
+
+        return open_network(self.model, **self.load_options)
+
+    def load(self, *, weights: bool = True) -> "Model":
+        """For commands that cannot take an engine. Without `weights`, they are optional."""
+        from darknet2trt.engines.metadata import is_engine, read_metadata
+        from darknet2trt.loading import load
+
+        if is_engine(self.model):
+            source = read_metadata(Path(self.model)).source_arguments()
+            raise Error(
+                f"{self.model} is an engine. Give the model that it was built from: {source}"
+            )
+        options = dict(self.load_options)
+        if not weights and options["weights"] is None:
+            options["weights"] = False
+        return load(self.model, **options)
+
+    def sources(self, name: str = "SOURCE") -> list[str]:
+        if not self.rest:
+            raise typer.BadParameter(f"Give at least one {name} after the model.")
+        return self.rest
+
+    def nothing_else(self) -> None:
+        if self.rest:
+            raise typer.BadParameter(f"Unexpected argument: {self.rest[0]}")
+
+
+def _model_options(
+    weights: Annotated[
+        str | None,
+        typer.Option(
+            metavar="PATH", help="A weight file or a tkDNN folder. Default: beside the cfg."
+        ),
+    ] = None,
+    names: Annotated[
+        str | None,
+        typer.Option(metavar="PATH", help="A .names or .data file. Default: beside the cfg."),
+    ] = None,
+    size: Annotated[
+        str | None, typer.Option(metavar="WxH", help="The network's input size.")
+    ] = None,
+    family: Annotated[
+        str | None,
+        typer.Option(metavar="NAME", help="A .wts model's family, if its files do not tell."),
+    ] = None,
+    pooling: Annotated[
+        str | None, typer.Option(metavar="KIND", help="FastReID: avg, max, gem, ...")
+    ] = None,
+    last_stride: Annotated[int | None, typer.Option(help="FastReID: 1 or 2.")] = None,
+    old_stem: Annotated[
+        bool | None, typer.Option("--old-stem", help="FastReID: trained before November 2020.")
+    ] = None,
+    config: Annotated[
+        str | None, typer.Option(metavar="PATH", help="FastReID: its config.yaml.")
+    ] = None,
+) -> dict[str, Any]:
+    """Its parameters are the options; its result is the arguments of `load`."""
+    width = height = None
+    if size is not None:
+        match = re.fullmatch(r"\s*(\d{1,9})\s*(?:[x*,]\s*(\d{1,9})\s*)?", size.lower())
+        if not match:
+            raise typer.BadParameter(
+                f"{size!r} is not a size such as 640x384.", param_hint="--size"
+            )
+        width, height = int(match[1]), int(match[2] or match[1])
+    reid = {"pooling": pooling, "last_stride": last_stride, "old_stem": old_stem, "config": config}
+    return {
+        "weights": weights,
+        "names": names,
+        "width": width,
+        "height": height,
+        "family": family,
+    } | reid
+
+
+def _sort_arguments(arguments: list[str], options: dict[str, Any], data_is_source: bool) -> Inputs:
+    """Tells Darknet's `obj.data x.cfg x.weights` from sources, by suffix and in any order."""
+
+    def take(*suffixes: str) -> str | None:
+        found = next((x for x in rest if Path(x).suffix.lower() in suffixes), None)
+        if found is not None:
+            rest.remove(found)
+        return found
+
+    rest = list(arguments)
+    data, names, weights = take(".data"), take(".names"), take(".weights", ".backup")
+    model = take(".cfg")
+    if model is not None:
+        weights = weights or take(".wts")
+    elif rest:
+        model = rest.pop(0)
+    else:
+        raise typer.BadParameter("Give a MODEL: a .cfg, an engine, or a name such as yolov4-tiny.")
+    if weights and options["weights"]:
+        raise typer.BadParameter(f"Weights are given twice: {weights} and {options['weights']}.")
+    if data and data_is_source and not rest:
+        rest.append(data)
+    given = {"weights": options["weights"] or weights, "names": options["names"] or names or data}
+    return Inputs(model, options | given, rest)
+
+
+def takes_model(
+    metavar: str, *, data_is_source: bool = False
+) -> Callable[[Callable[..., None]], Callable[..., None]]:
+    """Gives a command the positional arguments and the options that name a model.
+
+    They reach its first parameter as `Inputs`. With `data_is_source`, a `.data` file also ends up
+    in `Inputs.rest` if nothing else does.
+    """
+    shared = inspect.signature(_model_options).parameters
+    help_text = "MODEL is a .cfg, an engine, a FastReID file or a name such as yolov4-tiny."
+    positional = Annotated[
+        list[str], typer.Argument(metavar=metavar, help=help_text, show_default=False)
+    ]
+
+    def decorate(command: Callable[..., None]) -> Callable[..., None]:
+        @functools.wraps(command)
+        def wrapper(arguments: list[str], **values: Any) -> None:
+            options = _model_options(**{name: values.pop(name) for name in shared})
+            command(_sort_arguments(arguments, options, data_is_source), **values)
+
+        first = inspect.Parameter(
+            "arguments", inspect.Parameter.POSITIONAL_OR_KEYWORD, annotation=positional
+        )
+        parameters = [
+            first,
+            *list(inspect.signature(command).parameters.values())[1:],
+            *shared.values(),
+        ]
+        wrapper.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+        wrapper.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+        return wrapper
+
+    return decorate

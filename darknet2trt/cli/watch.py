@@ -1,0 +1,84 @@
+"""The loop of a command that goes through sources: progress, faults, signals and the summary."""
+
+import time
+from collections.abc import Callable, Generator, Sequence
+from contextlib import closing
+from dataclasses import dataclass
+from typing import Any
+
+import typer
+
+from darknet2trt.cli.console import Interruption, count, progress, say
+from darknet2trt.errors import SourceError
+from darknet2trt.video.readers import SourceEnd
+from darknet2trt.video.source import Reading, Source
+
+_REPORT_SECONDS = 0.1
+
+
+@dataclass
+class Outcome:
+    frames: int = 0
+    faults: int = 0
+    seconds: float = 0.0
+    status: int = 0
+
+    def speed(self) -> str:
+        rate = self.frames / max(self.seconds, 1e-9)
+        return f"in {self.seconds:.2f} s, {rate:,.1f} frames/s end to end"
+
+    def finish(self) -> None:
+        if self.faults:
+            say(f"error: {count(self.faults, 'source')} could not be read in full; see above.")
+        if self.status:
+            raise typer.Exit(self.status)
+
+
+def watch(
+    events: Generator[tuple[Source, Any], None, None],
+    sources: Sequence[Source],
+    reading: Reading,
+    on_result: Callable[[Source, Any], None],
+    on_end: Callable[[Source], None] = lambda source: None,
+    on_close: Callable[[], None] = lambda: None,
+) -> Outcome:
+    """Hands each result on. A damaged source among several is reported, and the rest go on."""
+    outcome, started, due = Outcome(), time.monotonic(), 0.0
+    alone = len(sources) == 1 and (not sources[0].still or sources[0].frames == 1)
+    live = any(source.live for source in sources)
+    with Interruption(reading.stop) as interruption, progress() as report:
+        interruption.armed = live
+        try:
+            with closing(events):
+                for source, event in events:
+                    interruption.armed = True
+                    if isinstance(event, SourceEnd):
+                        on_end(source)
+                        event = event.error
+                    if isinstance(event, SourceError):
+                        if alone:
+                            raise event
+                        outcome.faults += 1
+                        say(f"error: {event}")
+                    elif event is not None:
+                        on_result(source, event)
+                        outcome.frames += 1
+                    if (now := time.monotonic()) >= due:
+                        due = now + _REPORT_SECONDS
+                        rate = outcome.frames / (now - started)
+                        total = None if live else _expected(sources, reading.stride)
+                        text = f"{count(outcome.frames, 'frame')}, {rate:,.0f}/s"
+                        report(text, outcome.frames, total)
+        finally:
+            on_close()
+    outcome.seconds = time.monotonic() - started
+    # A signal is how watching a live source ends, but it leaves a file unfinished.
+    cut_short = interruption.signal and not live
+    outcome.status = 128 + (interruption.signal or 0) if cut_short else min(outcome.faults, 1)
+    return outcome
+
+
+def _expected(sources: Sequence[Source], stride: int) -> float | None:
+    """How many frames there will be, taking videos not yet opened to be like the others."""
+    known = [x.frames if x.still else x.frames / stride for x in sources if x.frames]
+    return sum(known) * len(sources) / len(known) if known else None

@@ -1,0 +1,110 @@
+"""Builds a model's engine, or takes it from the cache."""
+
+import functools
+import hashlib
+import json
+import logging
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from darknet2trt import cache
+from darknet2trt.backends import INPUT
+from darknet2trt.backends.tensorrt import builder, library
+from darknet2trt.cuda.driver import Gpu
+from darknet2trt.engines.metadata import Engine, Metadata, TensorInfo
+from darknet2trt.engines.prepare import Recipe, prepare
+from darknet2trt.model import Model
+from darknet2trt.plugins import Decode
+from darknet2trt.version import __version__
+
+log = logging.getLogger(__name__)
+
+
+def build_engine(
+    model: Model,
+    recipe: Recipe,
+    gpu: Gpu | None,
+    checkpoint: builder.Checkpoint | None = None,
+    every_layer: bool = False,
+) -> Engine:
+    trt = library.installed()
+    prepared = prepare(model, recipe, rtx=trt.rtx, every_layer=every_layer)
+    graph = prepared.graph
+    inside = bool(graph.heads) and recipe.decode == "plugin" and trt.hosts_plugins
+    batches = range(recipe.batch if recipe.fixed_batch else 1, recipe.batch + 1)
+    plan = builder.build_plan(trt, gpu, graph, batches, decode_inside=inside, checkpoint=checkpoint)
+
+    outputs = [TensorInfo(name, x.shape, x.dtype) for name, x in graph.outputs.items()]
+    decode_runs: Any = "behind engine" if graph.heads else None
+    if inside:
+        boxes, scores = Decode(graph.heads).output_shapes()
+        outputs = [TensorInfo("boxes", boxes, "float32"), TensorInfo("scores", scores, "float32")]
+        decode_runs = "in engine as plugin"
+    elif "boxes" in graph.outputs:
+        decode_runs = "in engine as layers"
+
+    metadata = Metadata(
+        darknet2trt=__version__,
+        **_described(model),
+        precision=recipe.precision,
+        fp32_layers=prepared.overflowing,
+        min_batch=batches[0],
+        max_batch=batches[-1],
+        input=TensorInfo(INPUT, graph.input.shape, graph.input.dtype),
+        packing=graph.packing,
+        outputs=tuple(outputs),
+        heads=graph.heads,
+        decode=recipe.decode,
+        decode_runs=decode_runs,
+        tensorrt_package=trt.package,
+        tensorrt_version=trt.version,
+        gpu=gpu.name if gpu else None,
+        architectures=(f"sm_{gpu.capability}",) if gpu else builder.PORTABLE_GPUS,
+        plan_sha256=hashlib.sha256(plan).hexdigest(),
+        warnings=prepared.warnings,
+    )
+    return Engine(plan, metadata)
+
+
+def cached_engine(model: Model, recipe: Recipe, gpu: Gpu) -> Engine:
+    def build() -> bytes:
+        log.info(
+            "Building the %s engine of %s for batch %d; this is done once.",
+            recipe.precision.upper(),
+            model.name,
+            recipe.batch,
+        )
+        engine = build_engine(model, recipe, gpu)
+        return json.dumps(engine.metadata.to_json()).encode() + b"\n" + engine.plan
+
+    # The preprocessing sets the range of inputs, and so which layers overflow.
+    scale = (model.preprocessing.mean, model.preprocessing.std)
+    key = (model.fingerprint, scale, recipe, str(gpu), str(library.installed()), _our_code())
+    header, _, plan = cache.Entry("engine", *key).get(build).partition(b"\n")
+    return Engine(plan, replace(Metadata.from_json(json.loads(header)), **_described(model)))
+
+
+def _described(model: Model) -> dict[str, Any]:
+    """The metadata that comes straight from the model."""
+    same = (
+        "name",
+        "family",
+        "task",
+        "classes",
+        "names",
+        "input_shape",
+        "preprocessing",
+        "suppression",
+    )
+    return {name: getattr(model, name) for name in same}
+
+
+@functools.cache
+def _our_code() -> str:
+    """A hash of the code that makes engines, which an installation from git changes unversioned."""
+    package, digest = Path(__file__).parents[1], hashlib.sha256(__version__.encode())
+    for folder in ("layers", "graph", "engines", "backends", "plugins"):
+        for path in sorted((package / folder).rglob("*.py")):
+            digest.update(path.read_bytes())
+    return digest.hexdigest()

@@ -1,0 +1,63 @@
+"""Runs the passes that take a model to the graph that a backend is given."""
+
+from dataclasses import dataclass, replace
+
+from darknet2trt.engines.overflow import HALF_MAX, overflowing_layers
+from darknet2trt.engines.probes import probe_inputs
+from darknet2trt.errors import Error, check_choice
+from darknet2trt.graph import Graph
+from darknet2trt.graph.passes import basic, precision
+from darknet2trt.model import Model
+from darknet2trt.plugins import Decode
+
+MAX_BATCH = 1024
+
+
+@dataclass(frozen=True, kw_only=True)
+class Recipe:
+    """Everything besides the model and the machine that decides an engine."""
+
+    precision: str = "fp16"
+    decode: str = "plugin"
+    batch: int = 1
+    fixed_batch: bool = False
+    """Whether it takes only `batch` images at a time, which is faster than any number up to it."""
+
+    def __post_init__(self) -> None:
+        check_choice("precision", self.precision, ("fp32", "fp16"))
+        check_choice("decode", self.decode, ("plugin", "layers", "none"))
+        if not isinstance(self.batch, int) or not 1 <= self.batch <= MAX_BATCH:
+            raise Error(f"batch must be a whole number from 1 to {MAX_BATCH}, not {self.batch}.")
+
+
+@dataclass(frozen=True)
+class Prepared:
+    graph: Graph
+    """In primitive ops. Its `heads` are those still to decode."""
+    overflowing: tuple[str, ...]
+
+    @property
+    def warnings(self) -> tuple[str, ...]:
+        if not self.overflowing:
+            return ()
+        shown, more = ", ".join(self.overflowing[:12]), len(self.overflowing) - 12
+        shown += f" and {more} more" if more > 0 else ""
+        return (f"These layers stay in FP32, as FP16 ends at {HALF_MAX:.0f}: {shown}.",)
+
+
+def prepare(
+    model: Model, recipe: Recipe, *, rtx: bool = False, every_layer: bool = False
+) -> Prepared:
+    """`rtx` adds the rewrites for TensorRT-RTX; `every_layer` is as in `Model.lower`."""
+    graph = basic.fold_affine(model.lower(every_layer=every_layer))
+    half = recipe.precision != "fp32"
+    overflowing = overflowing_layers(graph, probe_inputs(model)) if half else []
+    graph = replace(graph, fp32_layers=graph.fp32_layers | set(overflowing))
+
+    private = recipe.decode == "plugin" and bool(graph.heads) and Decode.supports(graph.heads)
+    if recipe.decode != "none" and not private:
+        graph = basic.decode_heads(graph)
+    graph = basic.expand_activations(graph)
+    if half:
+        graph = precision.to_half(graph)
+    return Prepared(graph if private else precision.float_outputs(graph), tuple(overflowing))

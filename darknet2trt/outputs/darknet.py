@@ -1,0 +1,109 @@
+"""The files that Darknet writes, which people's scripts already read."""
+
+import json
+from collections.abc import Sequence
+from contextlib import ExitStack
+from pathlib import Path
+
+import numpy as np
+
+from darknet2trt.errors import Error
+from darknet2trt.files import replacing, writing
+from darknet2trt.graph import Array
+from darknet2trt.outputs.naming import Namer, input_files
+from darknet2trt.outputs.sink import Sink
+from darknet2trt.results import Result
+from darknet2trt.video.source import Source
+
+
+def relative_boxes(result: Result) -> Array:
+    """Centre x, centre y, width and height as fractions of the picture, not clipped."""
+    corners = result.unclipped_xyxy.reshape(-1, 2, 2) / (result.width, result.height)
+    return np.hstack([corners.mean(axis=1), corners[:, 1] - corners[:, 0]])
+
+
+class ResultJson(Sink):
+    """As `darknet detector test -out result.json`."""
+
+    def __init__(self, path: Path) -> None:
+        self._path, self._count, self._stack = path, 0, ExitStack()
+        with writing(path):
+            scratch = self._stack.enter_context(replacing(path))
+            self._file = self._stack.enter_context(scratch.open("w", encoding="ascii"))
+        self._file.write("[")
+
+    def add(self, source: Source, result: Result) -> None:
+        rows = zip(
+            result.class_id.tolist(),
+            result.names,
+            result.confidence.tolist(),
+            relative_boxes(result).round(6).tolist(),
+            strict=True,
+        )
+        objects = [
+            {
+                "class_id": class_id,
+                "name": name,
+                "relative_coordinates": dict(
+                    zip(("center_x", "center_y", "width", "height"), box, strict=True)
+                ),
+                "confidence": round(score, 6),
+            }
+            for class_id, name, score, box in rows
+        ]
+        self._count += 1
+        number = self._count if source.still else result.frame + 1
+        entry = json.dumps({"frame_id": number, "filename": result.source, "objects": objects})
+        try:
+            self._file.write(f"{',' if self._count > 1 else ''}\n{entry}")
+        except OSError:
+            with self._stack:  # Drops the partial file, and names it in the error.
+                raise
+
+    def close(self) -> None:
+        with self._stack:
+            if not self._file.closed:
+                self._file.write("\n]\n")
+
+
+class LabelFiles(Sink):
+    """As `darknet detector test -save_labels`: each box once, under its best class.
+
+    A frame of a video goes in `<video>_<frame>.txt`. The folder must not already hold labels of
+    these names, as they may be someone's ground truth.
+    """
+
+    def __init__(self, folder: Path, sources: Sequence[Source]) -> None:
+        namer = Namer(folder)
+        self._paths = {
+            path: namer.file(path, ".txt") for path in dict.fromkeys(input_files(sources))
+        }
+        self._paths |= {x.label: namer.stream(x.label, ".txt") for x in sources if x.live}
+        videos = [self._frame_path(x.label, 0) for x in sources if not x.still]
+        if taken := next(
+            (path for path in [*self._paths.values(), *videos] if path.exists()), None
+        ):
+            raise Error(
+                f"{taken} exists, and labels are never written over. Choose an empty folder."
+            )
+
+    def _frame_path(self, label: str, frame: int) -> Path:
+        path = self._paths[label]
+        return path.with_name(f"{path.stem}_{frame:06}.txt")
+
+    def add(self, source: Source, result: Result) -> None:
+        best: dict[tuple[float, ...], int] = {}
+        for box, class_id in zip(
+            relative_boxes(result).tolist(), result.class_id.tolist(), strict=True
+        ):
+            best.setdefault(tuple(box), class_id)
+        lines = (
+            f"{class_id} {' '.join(f'{x:.6f}' for x in box)}\n" for box, class_id in best.items()
+        )
+        path = (
+            self._paths[result.source]
+            if source.still
+            else self._frame_path(result.source, result.frame)
+        )
+        with replacing(path) as scratch:
+            scratch.write_text("".join(lines))

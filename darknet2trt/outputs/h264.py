@@ -1,0 +1,76 @@
+"""Writes H.264 video that a browser plays."""
+
+from contextlib import ExitStack
+from fractions import Fraction
+from pathlib import Path
+
+import av
+import cv2
+import numpy as np
+
+from darknet2trt.errors import Error
+from darknet2trt.files import replacing
+from darknet2trt.graph import Array
+
+CONTAINERS = {".mp4": "mp4", ".m4v": "mp4", ".mov": "mov", ".mkv": "matroska"}
+_TICKS = 90000
+_BT601, _LIMITED_RANGE = 6, 1  # What OpenCV's conversion gives.
+
+
+class VideoWriter:
+    """The file appears, whole, at `close`. The first frame sets the size."""
+
+    def __init__(self, path: Path, rate: Fraction, height: int, width: int) -> None:
+        self._size = (width + width % 2, height + height % 2)  # 4:2:0 needs even sides.
+        self._last, self._failed = -1, False
+        with ExitStack() as stack:
+            scratch = stack.enter_context(replacing(path))
+            stack.push(lambda _, error, __: _translate(path, error))
+            self._container = stack.enter_context(
+                av.open(
+                    f"file:{scratch}",
+                    "w",
+                    CONTAINERS[path.suffix.lower()],
+                    container_options={"movflags": "+faststart"},
+                )
+            )
+            stream = self._container.add_stream(
+                "libx264", rate, {"preset": "veryfast", "crf": "21"}
+            )
+            stream.width, stream.height = self._size
+            stream.pix_fmt = "yuv420p"
+            codec = stream.codec_context
+            codec.time_base, codec.thread_type = Fraction(1, _TICKS), "AUTO"
+            codec.colorspace, codec.color_range = _BT601, _LIMITED_RANGE
+            self._stream, self._stack = stream, stack.pop_all()
+
+    def write(self, image: Array, time: float) -> None:
+        """`time` is in seconds, so that a variable frame rate keeps its pace."""
+        height, width = image.shape[:2]
+        if (width + width % 2, height + height % 2) != self._size:
+            image = cv2.resize(image, self._size)
+        elif width % 2 or height % 2:
+            image = np.pad(image, ((0, height % 2), (0, width % 2), (0, 0)), "edge")
+        planes: Array = cv2.cvtColor(image, cv2.COLOR_BGR2YUV_I420)
+        frame = av.VideoFrame.from_ndarray(planes, "yuv420p")
+        frame.pts = self._last = max(round(time * _TICKS), self._last + 1)
+        frame.time_base = Fraction(1, _TICKS)
+        self._encode(frame)
+
+    def close(self) -> None:
+        if not self._failed:
+            self._encode(None)
+            self._stack.close()
+
+    def _encode(self, frame: av.VideoFrame | None) -> None:
+        try:
+            self._container.mux(self._stream.encode(frame))
+        except av.FFmpegError:
+            self._failed = True
+            with self._stack:  # Discards the file, and names it in the error.
+                raise
+
+
+def _translate(path: Path, error: BaseException | None) -> None:
+    if isinstance(error, av.FFmpegError) and not isinstance(error, OSError):
+        raise Error(f"Cannot write {path}: {error.strerror}.") from error

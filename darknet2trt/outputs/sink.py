@@ -1,0 +1,126 @@
+"""What every sink is, and the two kinds of plumbing that they share."""
+
+import queue
+import sys
+import threading
+from abc import ABC, abstractmethod
+from pathlib import Path
+
+from darknet2trt.files import writing
+from darknet2trt.results import Result
+from darknet2trt.video.source import Source
+
+
+class Sink(ABC):
+    @abstractmethod
+    def add(self, source: Source, result: Result) -> None: ...
+
+    def end(self, source: Source) -> None:  # noqa: B027 (optional)
+        """`source` has no more frames."""
+
+    def close(self) -> None:  # noqa: B027 (optional)
+        """Finishes every file, also after an interruption."""
+
+
+class Lines:
+    """A text file, or standard output for `-`, that never holds part of a line."""
+
+    _BUFFER = 1 << 16
+
+    def __init__(self, target: str) -> None:
+        self._name = "standard output" if target == "-" else target
+        self._pending: list[str] = []
+        self._size = self._written = 0
+        self._file = None
+        if target != "-":
+            with writing(target):
+                Path(target).parent.mkdir(parents=True, exist_ok=True)
+                self._file = Path(target).open("wb", buffering=0)  # noqa: SIM115
+
+    def write(self, line: str, flush: bool = False) -> None:
+        self._pending.append(line)
+        self._size += len(line)
+        if flush or self._size >= self._BUFFER:
+            self.flush()
+
+    def flush(self) -> None:
+        text = "".join(f"{line}\n" for line in self._pending)
+        self._pending, self._size = [], 0
+        with writing(self._name):
+            if self._file is None:
+                sys.stdout.write(text)
+                sys.stdout.flush()
+                return
+            rest = data = memoryview(text.encode())
+            try:
+                while rest:
+                    rest = rest[self._file.write(rest) :]
+            except OSError:
+                if Path(self._name).is_file():
+                    self._file.truncate(self._written)
+                raise
+            self._written += len(data)
+
+    def close(self) -> None:
+        try:
+            self.flush()
+        finally:
+            if self._file:
+                self._file.close()
+
+
+class Beside(Sink):
+    """Runs slow sinks in threads of their own. One source's frames stay in one thread, in order."""
+
+    _BACKLOG = 8
+
+    def __init__(self, sinks: list[Sink]) -> None:
+        self._queues: list[queue.Queue[tuple[Source, Result | None] | None]] = [
+            queue.Queue(self._BACKLOG) for _ in sinks
+        ]
+        self._threads = [
+            threading.Thread(target=self._work, args=pair, name="darknet2trt-writer", daemon=True)
+            for pair in zip(sinks, self._queues, strict=True)
+        ]
+        self._places: dict[Source, int] = {}
+        self._turn = 0
+        self._failures: list[Exception] = []
+        for thread in self._threads:
+            thread.start()
+
+    def add(self, source: Source, result: Result) -> None:
+        if self._failures:
+            raise self._failures.pop()
+        if source.still or source not in self._places:
+            self._turn = self._places[source] = (self._turn + 1) % len(self._queues)
+        self._queues[self._places[source]].put((source, result))
+
+    def end(self, source: Source) -> None:
+        if source in self._places:
+            self._queues[self._places.pop(source)].put((source, None))
+
+    def close(self) -> None:
+        for waiting in self._queues:
+            waiting.put(None)
+        for thread in self._threads:
+            thread.join()
+        if self._failures:
+            raise self._failures[0]
+
+    def _work(
+        self, sink: Sink, waiting: "queue.Queue[tuple[Source, Result | None] | None]"
+    ) -> None:
+        working = True
+        while True:
+            item = waiting.get()
+            try:
+                if item is None:
+                    return sink.close()
+                if working:
+                    source, result = item
+                    sink.end(source) if result is None else sink.add(source, result)
+            except Exception as failure:  # Raised again in the thread that adds results.
+                self._failures += [failure] if working else []
+                working = False
+                if item is None:
+                    return

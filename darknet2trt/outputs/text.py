@@ -1,0 +1,67 @@
+"""Results as text: JSON lines for programs, and plain lines for people."""
+
+import functools
+import json
+from collections import Counter
+from collections.abc import Sequence
+
+from darknet2trt.outputs.sink import Lines, Sink
+from darknet2trt.results import Result
+from darknet2trt.video.source import Source
+
+_quoted = functools.lru_cache(maxsize=64)(json.dumps)
+
+
+class JsonLines(Sink):
+    """One line for each frame. It is formatted in one step, as Python limits fast video."""
+
+    def __init__(self, target: str, names: Sequence[str]) -> None:
+        self._lines = Lines(target)
+        self._templates = [
+            f'{{"class_id": {number}, "name": {json.dumps(name).replace("%", "%%")}, '
+            '"score": %.5f, "box": [%.2f, %.2f, %.2f, %.2f]'
+            for number, name in enumerate(names)
+        ]
+
+    def add(self, source: Source, result: Result) -> None:
+        columns = [result.confidence.tolist(), *result.xyxy.T.tolist()]
+        ending = "}"
+        if result.track_id is not None:
+            columns.append(result.track_id.tolist())
+            ending = ', "track_id": %d}'
+        template = ", ".join([self._templates[i] + ending for i in result.class_id.tolist()])
+        objects = template % tuple([x for row in zip(*columns, strict=True) for x in row])
+        extra = ', "truncated": true' if result.truncated else ""
+        if result.timestamp:
+            stamp = result.timestamp.isoformat(timespec="milliseconds")
+            extra += f', "timestamp": "{stamp}"'
+        self._lines.write(
+            f'{{"source": {_quoted(result.source)}, "frame": {result.frame}, '
+            f'"time": {round(result.time, 6)}, "width": {result.width}, '
+            f'"height": {result.height}{extra}, "detections": [{objects}]}}',
+            flush=source.live,
+        )
+
+    def close(self) -> None:
+        self._lines.close()
+
+
+class Listing(Sink):
+    """Each object of an image on its own line; a video's frames as counts, when these change."""
+
+    def __init__(self) -> None:
+        self._lines = Lines("-")
+        self._last: dict[Source, str] = {}
+
+    def add(self, source: Source, result: Result) -> None:
+        counts = ", ".join(f"{n} {name}" for name, n in sorted(Counter(result.names).items()))
+        if source.still:
+            self._lines.write(f"{result.source}: {counts or 'nothing'}")
+            for name, score, box in zip(result.names, result.confidence, result.xyxy, strict=True):
+                corners = " ".join(f"{x:5.0f}" for x in box)
+                self._lines.write(f"  {name:<16} {score:4.0%}  {corners}")
+            self._lines.flush()
+        elif counts != self._last.get(source):
+            self._last[source] = counts
+            place = f"{result.source} {result.time:.2f} s (frame {result.frame})"
+            self._lines.write(f"{place}: {counts or 'nothing'}", flush=True)

@@ -1,0 +1,97 @@
+"""Joins sources to lanes: decoding, inference and the caller's own work all overlap."""
+
+import math
+from collections import defaultdict, deque
+from collections.abc import Callable, Generator, Iterator, Sequence
+from contextlib import ExitStack
+from typing import Any, NamedTuple
+
+from darknet2trt.errors import SourceError
+from darknet2trt.runtime.lanes import Lane
+from darknet2trt.runtime.runner import Runner
+from darknet2trt.runtime.suppress import Query
+from darknet2trt.video.readers import Message, Readers, SourceEnd
+from darknet2trt.video.source import Frame, Reading, Source
+
+_BATCH_PATIENCE = 0.03  # seconds that frames of files wait for a batch to fill
+
+
+class Processed(NamedTuple):
+    frame: Frame
+    size: tuple[int, ...]  # height and width
+    output: Any
+
+
+Event = tuple[Source, Processed | SourceError | SourceEnd]
+
+
+def process(
+    runner: Runner,
+    sources: Sequence[Source],
+    reading: Reading,
+    query: Callable[[], Query | None] = lambda: None,
+) -> Generator[Event, None, None]:
+    """Every frame's output, in order within its source. `query` is asked for each batch."""
+    live = sum(source.live for source in sources)
+    pictures = sum(source.frames or 0 if source.still else math.inf for source in sources)
+    batch = runner.batch_for(live if live == len(sources) else pictures)
+    # A second lane keeps the GPU busy, but would show a live viewer an older frame.
+    depth = 2 if runner.gpu and not live and pictures > batch else 1
+
+    with ExitStack() as stack:
+        inbox = stack.enter_context(Readers(sources, reading, batch))
+        free: list[Lane] = []
+        busy: deque[tuple[Lane, list[Message]]] = deque()
+        order, open_sources = _Order(reading.keep_pictures), len(sources)
+        while (open_sources or busy) and not reading.stop.is_set():
+            if inbox.failure:
+                raise inbox.failure
+            if not free and not busy:  # Before any frame is taken, as a build takes seconds.
+                free.append(stack.enter_context(runner.lane(batch)))
+            messages = inbox.take(_BATCH_PATIENCE, only_full=bool(busy)) if open_sources else []
+            if messages:
+                open_sources -= sum(isinstance(m.content, SourceEnd) for m in messages)
+                lane = free.pop() if free else stack.enter_context(runner.lane(batch))
+                lane.submit(
+                    [m.content.picture for m in messages if isinstance(m.content, Frame)], query()
+                )
+                busy.append((lane, messages))
+            if busy and (len(busy) == depth or not messages):
+                lane, messages = busy.popleft()
+                outputs = iter(lane.collect())
+                free.append(lane)
+                for message in messages:
+                    yield from order.arrive(message, outputs)
+
+
+class _Order:
+    """Holds back the results of a run until those of the runs before it have gone."""
+
+    def __init__(self, keep_pictures: bool) -> None:
+        self._keep_pictures = keep_pictures
+        self._current: defaultdict[Source, int] = defaultdict(int)
+        self._early: defaultdict[Source, dict[int, list[Any]]] = defaultdict(dict)
+
+    def arrive(self, message: Message, outputs: Iterator[Any]) -> Iterator[Event]:
+        source, run, content = message
+        if isinstance(content, SourceEnd):
+            # Runs are left here only behind one that failed.
+            for _, items in sorted(self._early.pop(source, {}).items()):
+                yield from ((source, item) for item in items if item is not None)
+            yield source, content
+            return
+        item: Any = content
+        if isinstance(content, Frame):
+            item = Processed(content, content.picture.shape[:2], next(outputs))
+            if not self._keep_pictures:
+                del content.picture
+        if run != self._current[source]:
+            self._early[source].setdefault(run, []).append(item)
+            return
+        ready = deque([item])
+        while ready:
+            if (item := ready.popleft()) is None:
+                self._current[source] += 1
+                ready.extend(self._early[source].pop(self._current[source], []))
+            else:
+                yield source, item

@@ -1,0 +1,77 @@
+"""What detection returns."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, fields
+from datetime import datetime
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import numpy as np
+import numpy.typing as npt
+
+if TYPE_CHECKING:
+    import supervision
+
+Self = TypeVar("Self", bound="Detections")
+
+
+@dataclass(eq=False)
+class Detections:
+    """The objects in one picture, best first. A box with several labels has a row for each."""
+
+    xyxy: npt.NDArray[np.float32]
+    """(N, 4): x1, y1, x2, y2 in the picture's pixels, clipped to it."""
+    unclipped_xyxy: npt.NDArray[np.float32] = field(repr=False)
+    """The same boxes as the network gave them, which is what Darknet reports."""
+    confidence: npt.NDArray[np.float32]
+    class_id: npt.NDArray[np.int32]
+    class_names: Sequence[str] = field(repr=False)
+    """The model's names, by class id."""
+    truncated: bool = False
+    """Whether `max_det` or `max_candidates` cut off weaker objects."""
+    track_id: npt.NDArray[np.int64] | None = None
+
+    def __len__(self) -> int:
+        return len(self.confidence)
+
+    def __getitem__(self: Self, rows: Any) -> Self:
+        """The rows that a mask, slice, index or list of indices picks."""
+        rows = [rows] if isinstance(rows, int | np.integer) else rows
+        values = {f.name: getattr(self, f.name) for f in fields(self)}
+        for name in ("xyxy", "unclipped_xyxy", "confidence", "class_id", "track_id"):
+            values[name] = None if values[name] is None else values[name][rows]
+        return type(self)(**values)
+
+    @property
+    def names(self) -> list[str]:
+        """Each row's class name."""
+        return [self.class_names[class_id] for class_id in self.class_id.tolist()]
+
+    def to_supervision(self) -> supervision.Detections:
+        """As `supervision.Detections`. That package is not installed with this one."""
+        import supervision
+
+        return supervision.Detections(
+            xyxy=self.xyxy,
+            confidence=self.confidence,
+            class_id=self.class_id,
+            tracker_id=self.track_id,
+            data={"class_name": np.array(self.names, dtype=str)},
+        )
+
+
+@dataclass(eq=False, kw_only=True)
+class Result(Detections):
+    """The objects in one frame of a source, and where that frame came from."""
+
+    source: str
+    frame: int
+    time: float
+    """Seconds since the source's first frame."""
+    width: int
+    height: int
+    timestamp: datetime | None = None
+    """When a live source's frame arrived, in UTC."""
+    image: npt.NDArray[np.uint8] | None = field(default=None, repr=False)
+    """The frame as BGR, if `stream` was given `images=True`."""

@@ -1,0 +1,158 @@
+"""Lanes: each carries one batch at a time from pictures to results, and belongs to one caller."""
+
+from collections.abc import Sequence
+from typing import Any, Protocol
+
+import numpy as np
+
+from darknet2trt.backends.cpu import CpuNetwork
+from darknet2trt.cuda import driver
+from darknet2trt.errors import DeviceError
+from darknet2trt.graph import Array, Shape
+from darknet2trt.runtime.gpu_stages import Control, Preprocess, Suppress
+from darknet2trt.runtime.pictures import Foreign, Picture, borrow
+from darknet2trt.runtime.preprocess import network_input, place
+from darknet2trt.runtime.session import Session
+from darknet2trt.runtime.suppress import Query, suppress
+from darknet2trt.runtime.surfaces import Surface, Uploader, bgr_layout
+from darknet2trt.settings import Preprocessing
+
+
+class Lane(Protocol):
+    batch: int
+
+    def submit(self, pictures: Sequence[Picture], query: Query | None) -> None:
+        """Starts on at most `batch` pictures. A detector needs a query."""
+
+    def collect(self) -> list[Any]:
+        """Waits, and gives a `Found` for each picture, or its flat output if there are no heads."""
+
+    def wait(self) -> None:
+        """Waits, and drops the results."""
+
+    def crop(self, frame: Picture, boxes: Sequence[Sequence[int]]) -> Sequence[Picture]:
+        """Views of `frame` for this lane. Boxes are left, top, right, bottom, inside it."""
+
+
+class CpuLane:
+    batch = 1
+
+    def __init__(
+        self, network: CpuNetwork, shape: Shape, settings: Preprocessing, capacity: int
+    ) -> None:
+        self._network, self._shape, self._settings = network, shape, settings
+        self._capacity = capacity
+        self._results: list[Any] = []
+
+    def submit(self, pictures: Sequence[Picture], query: Query | None) -> None:
+        self._results = [self._process(_on_host(picture), query) for picture in pictures]
+
+    def collect(self) -> list[Any]:
+        return self._results
+
+    def wait(self) -> None:
+        self._results = []
+
+    def crop(self, frame: Picture, boxes: Sequence[Sequence[int]]) -> Sequence[Picture]:
+        return [_on_host(frame)[top:bottom, left:right] for left, top, right, bottom in boxes]
+
+    def _process(self, picture: Array, query: Query | None) -> Any:
+        outputs = self._network(network_input(picture, self._shape, self._settings)[None])
+        if query is None:
+            return outputs["output"].ravel()
+        spot = place(picture.shape[1], picture.shape[0], self._shape, self._settings.fit)
+        return suppress(
+            outputs["boxes"][0], outputs["scores"][0], query, spot, picture.shape, self._capacity
+        )
+
+
+def _on_host(picture: Picture) -> Array:
+    if not isinstance(picture, np.ndarray):
+        raise DeviceError("The frame is on a GPU but the model is on the CPU. Copy it to the host.")
+    return picture
+
+
+class GpuLane:
+    """Preprocessing, the engine, decode and NMS as one CUDA graph."""
+
+    def __init__(self, session: Session, settings: Preprocessing, capacity: int) -> None:
+        metadata = session.engine.metadata
+        self.session, self.batch, self._gpu = session, session.batch, session.engine.gpu
+        self.control = Control(self.batch, metadata.classes if metadata.task == "detect" else 0)
+        self.preprocess = Preprocess(
+            self.control, session.input.pointer, metadata.input_shape, metadata.packing, settings
+        )
+        self.suppress = None
+        if metadata.task == "detect":
+            boxes, scores = (session.buffers[name].pointer for name in ("boxes", "scores"))
+            self.suppress = Suppress(
+                self.control, boxes, scores, session.outputs["scores"].shape, capacity
+            )
+        self._uploader: Uploader | None = None
+        self._uploads: driver.Memory | None = None
+        self._in_flight: list[Surface] = []
+
+        self._enqueue()  # Loads our kernels.
+        session.stream.synchronize()
+        self._graph = session.stream.capture(self._enqueue)
+
+    def _enqueue(self) -> None:
+        stream = self.session.stream
+        self.control.enqueue(stream)
+        self.preprocess.enqueue(stream)
+        self.session.enqueue()
+        if self.suppress:
+            self.suppress.enqueue(stream)
+
+    def submit(self, pictures: Sequence[Picture], query: Query | None) -> None:
+        with self._gpu:
+            self._in_flight = self.surfaces(pictures)
+            self.preprocess.set(self._in_flight)
+            if self.suppress and query:
+                self.suppress.set(query)
+            if pictures:
+                self._graph.launch(self.session.stream)
+
+    def collect(self) -> list[Any]:
+        count = len(self._in_flight)
+        self.wait()
+        if self.suppress:
+            return self.suppress.read(count)
+        with self._gpu:
+            return [x.ravel() for x in self.session.download("output", count)] if count else []
+
+    def wait(self) -> None:
+        with self._gpu:
+            (self._uploader.finish if self._uploader else self.session.stream.synchronize)()
+        self._in_flight = []
+
+    def crop(self, frame: Picture, boxes: Sequence[Sequence[int]]) -> Sequence[Picture]:
+        with self._gpu:
+            (whole,) = self.surfaces([frame])
+        return [Surface(whole.pointer, whole.layout.cropped(*box), whole.owner) for box in boxes]
+
+    def surfaces(self, pictures: Sequence[Picture]) -> list[Surface]:
+        """The pictures on the GPU. Those from the host are good until this is next called."""
+        needed = sum(x.nbytes for x in pictures if isinstance(x, np.ndarray))
+        if needed > (self._uploads.size if self._uploads else 0):
+            self._uploads = None  # Frees the old one first.
+            self._uploads = driver.Memory(needed)
+        surfaces, offset = [], 0
+        for picture in pictures:
+            if isinstance(picture, np.ndarray):
+                surfaces.append(self._upload(picture, offset))
+                offset += picture.nbytes
+            elif isinstance(picture, Foreign):
+                surfaces.append(borrow(picture, self._gpu, self.session.stream))
+            else:
+                surfaces.append(picture)
+        return surfaces
+
+    def _upload(self, picture: Array, offset: int) -> Surface:
+        assert self._uploads
+        self._uploader = self._uploader or Uploader(self.session.stream)
+        pointer, (_, width, channels) = self._uploads.pointer + offset, picture.shape
+        self._uploader.upload(pointer, picture)
+        return Surface(
+            pointer, bgr_layout(picture.shape, (width * channels, channels, 1)), self._uploads
+        )

@@ -1,0 +1,129 @@
+"""Pictures in GPU memory, and how the kernels are told about them (`Frame` in `frame.cuh`)."""
+
+from __future__ import annotations
+
+import ctypes
+import functools
+import struct
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from darknet2trt.cuda import driver, kernels
+from darknet2trt.graph import Array, Shape
+from darknet2trt.runtime.preprocess import place
+from darknet2trt.settings import Fit
+
+RGB_8, YUV_8, YUV_16 = range(3)
+_POINTER, _DESCRIPTION = struct.Struct("<Q"), struct.Struct("<3q2d3i3ii2i12f6i2i2i2i2f4x")
+FRAME_BYTES = _POINTER.size + _DESCRIPTION.size
+PIXEL_BLOCK = (32, 8)
+
+
+class Layout(NamedTuple):
+    """How to find and convert the pixels of a picture. Triples are R, G, B or Y, U, V."""
+
+    width: int
+    height: int
+    offsets: tuple[int, ...]
+    steps: tuple[int, ...]
+    pitches: tuple[int, ...]
+    encoding: int = RGB_8
+    chroma_shift: tuple[int, int] = (0, 0)
+    matrix: tuple[float, ...] = (0.0,) * 12
+    origin: tuple[int, int] = (0, 0)
+    across: tuple[int, int] = (1, 0)
+    down: tuple[int, int] = (0, 1)
+
+    def _stored(self, x: int, y: int) -> tuple[int, int]:
+        column, row = (self.origin[i] + x * self.across[i] + y * self.down[i] for i in (0, 1))
+        return column, row
+
+    def cropped(self, left: int, top: int, right: int, bottom: int) -> Layout:
+        return self._replace(
+            width=right - left, height=bottom - top, origin=self._stored(left, top)
+        )
+
+    def turned(self, quarters: int) -> Layout:
+        """Rotated counter-clockwise, as by `numpy.rot90`."""
+        if quarters % 4 == 0:
+            return self
+        return self._replace(
+            width=self.height,
+            height=self.width,
+            origin=self._stored(self.width - 1, 0),
+            across=self.down,
+            down=(-self.across[0], -self.across[1]),
+        ).turned(quarters - 1)
+
+
+@functools.lru_cache(maxsize=256)
+def bgr_layout(shape: Shape, strides: Shape) -> Layout:
+    """Of a (height, width, channels) byte array: grey, BGR or BGRA."""
+    offsets = (0, 0, 0) if shape[2] == 1 else (2 * strides[2], strides[2], 0)
+    return Layout(shape[1], shape[0], offsets, (strides[1],) * 3, (strides[0],) * 3)
+
+
+@dataclass(slots=True)
+class Surface:
+    pointer: int
+    layout: Layout
+    owner: object = None  # keeps the memory alive
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.layout.height, self.layout.width
+
+    def describe(self, network: Shape, fit: Fit) -> bytes:
+        return _POINTER.pack(self.pointer) + _description(self.layout, network, fit)
+
+    def to_bgr(self, stream: driver.Stream, scratch: driver.Memory) -> Array:
+        """The picture in host memory. `scratch` holds three bytes for each pixel."""
+        height, width = self.shape
+        frame = _Frame.from_buffer_copy(self.describe((3, height, width), "stretch"))
+        grid = (kernels.blocks(width, PIXEL_BLOCK[0]), kernels.blocks(height, PIXEL_BLOCK[1]))
+        out = kernels.Pointer(scratch.pointer)
+        kernels.launch("preprocess.to_bgr", stream.handle, grid, PIXEL_BLOCK, frame, out)
+        return stream.download(scratch.pointer, (height, width, 3), np.uint8)
+
+
+class _Frame(ctypes.Structure):
+    _fields_ = (("words", ctypes.c_uint64 * (FRAME_BYTES // 8)),)
+
+
+@functools.lru_cache(maxsize=256)
+def _description(x: Layout, network: Shape, fit: Fit) -> bytes:
+    spot = place(x.width, x.height, network, fit)
+    scale = (1 / (spot.width / x.width), 1 / (spot.height / x.height))  # Rounded as OpenCV does.
+    return _DESCRIPTION.pack(
+        *x.offsets, *scale, *x.steps, *x.pitches, x.encoding, *x.chroma_shift, *x.matrix,
+        *x.origin, *x.across, *x.down, x.width, x.height, *spot,
+    )  # fmt: skip
+
+
+class Uploader:
+    """Copies host arrays to the GPU through a ring of pinned memory.
+
+    Each piece crosses the bus while the next is being copied into the ring.
+    """
+
+    _RING_BYTES, _PIECE_BYTES = 16 << 20, 1 << 20
+
+    def __init__(self, stream: driver.Stream) -> None:
+        self._stream, self._ring, self._used = stream, driver.Pinned(self._RING_BYTES), 0
+
+    def upload(self, to: int, array: Array) -> None:
+        flat = np.ascontiguousarray(array).reshape(-1)
+        for start in range(0, flat.size, self._PIECE_BYTES):
+            piece = flat[start : start + self._PIECE_BYTES]
+            if self._used + piece.size > self._RING_BYTES:
+                self.finish()
+            self._ring.bytes[self._used : self._used + piece.size] = piece
+            self._stream.copy(to + start, self._ring.pointer + self._used, piece.size)
+            self._used += piece.size
+
+    def finish(self) -> None:
+        """Waits for the stream, after which the ring is free."""
+        self._stream.synchronize()
+        self._used = 0

@@ -1,0 +1,211 @@
+"""A video file as a source: on NVDEC, split over the GPU's decoders, or else on the CPU."""
+
+import itertools
+import logging
+import threading
+from collections.abc import Generator, Iterable, Iterator
+from contextlib import closing
+from fractions import Fraction
+from typing import Any
+
+import av
+from av.bitstream import BitStreamFilterContext
+
+from darknet2trt.errors import SourceError
+from darknet2trt.video import nvdec
+from darknet2trt.video.delivery import Delivery, quarter_turns
+from darknet2trt.video.runs import Cutter, Run
+from darknet2trt.video.source import Frame, Item, Reading, Source
+
+log = logging.getLogger(__name__)
+
+_FRAMES_FOR_A_DECODER = 300  # Fewer would not repay the making of one more.
+_FILTERS = {"h264": "h264_mp4toannexb", "hevc": "hevc_mp4toannexb"}
+
+
+class VideoFile(Source):
+    def __init__(self, path: str) -> None:
+        self.label = path
+        self._lock = threading.Lock()
+        self._container: Any = None
+        self._stream: Any = None
+        self._first: Any = None  # frame
+        self._opened = False
+        self._cutter: Cutter | None = None
+        self._decoders = 1
+        self._damage: str | None = None
+
+    def read(self, reading: Reading, rank: int) -> Generator[Item, None, None]:
+        with self._lock:
+            if not self._opened:
+                self._opened = True
+                self._open(reading)
+        if self._cutter:
+            left = (self.frames or 0) - self._cutter.frames_dealt
+            if rank == 0 or (
+                reading.split and rank < self._decoders and left > _FRAMES_FOR_A_DECODER
+            ):
+                yield from self._read_on_nvdec(reading, self._cutter)
+        elif rank == 0 and self._container:
+            self._stream.thread_type = "AUTO"
+            frames = self._decode_on_cpu(self._stream.codec_context, self._packets())
+            yield from (
+                (0, frame) for frame in self._deliver(reading, Delivery(reading), frames, 0)
+            )
+
+    def close(self) -> None:
+        self._cutter = None
+        if self._container:
+            self._container.close()
+        self._container = self._stream = self._first = None
+        if self._damage:
+            raise SourceError(
+                f"{self.label}: is damaged: {self._damage}. The readable part was used."
+            )
+
+    def _open(self, reading: Reading) -> None:
+        try:
+            # The first frame tells what no header reliably does: rotation, matrix and range.
+            with self._open_container() as probe:
+                self._first = next(probe.decode(_video_stream(probe)), None)
+            if self._first is None:
+                raise SourceError(f"{self.label}: holds no video frames.")
+            self._container = self._open_container()
+        except av.FFmpegError as error:
+            raise SourceError(
+                f"{self.label}: is damaged, unreadable, or not a video ({error.strerror})."
+            ) from error
+        stream = self._stream = _video_stream(self._container)
+        self.rate = stream.guessed_rate or stream.average_rate or Fraction(25)
+        self.frames = (
+            stream.frames
+            or round((self._container.duration or 0) / av.time_base * self.rate)
+            or None
+        )
+        self._tick, self._turns = float(stream.time_base), quarter_turns(self._first)
+        if reading.gpu is None:
+            return
+        if (
+            obstacle := nvdec.obstacle(reading.gpu, stream, self._first)
+            if reading.nvdec
+            else "NVDEC is turned off"
+        ):
+            log.info("%s is decoded on the CPU, as %s.", self.label, obstacle)
+            return
+        self._codec = nvdec.codec_of(stream)
+        self._decoders = nvdec.decoder_count(reading.gpu, stream, self._first) + 1
+        self._cutter = Cutter(self._codec, self._packets(_FILTERS.get(self._codec)))
+
+    def _open_container(self) -> Any:
+        # `file:` keeps a colon in a name from being read as a protocol, and playlists local.
+        return av.open(f"file:{self.label}", metadata_errors="replace")
+
+    def _packets(self, bitstream_filter: str | None = None) -> Iterator[Any]:
+        """The video's packets as far as they can be read. Damage is noted for `close`."""
+        stream, count = self._stream, 0
+        try:
+            rewriter = bitstream_filter and BitStreamFilterContext(bitstream_filter, stream)
+            for packet in self._container.demux(stream):
+                if packet.size:
+                    count += 1
+                    if packet.is_corrupt:
+                        self._damage = f"packet {count} is incomplete"
+                    try:
+                        yield from rewriter.filter(packet) if rewriter else [packet]
+                    except av.FFmpegError:
+                        self._damage = f"packet {count} is malformed"
+        except av.FFmpegError as error:
+            self._damage = f"reading stopped after {count} frames ({error.strerror})"
+        if "mp4" in self._container.format.name and count < len(stream.index_entries):
+            self._damage = f"it ends after {count} of {len(stream.index_entries)} frames"
+
+    def _time(self, pts: int | None, index: int) -> float:
+        if pts is None or self._first.pts is None:
+            return float(index / (self.rate or 1))
+        return (pts - self._first.pts) * self._tick
+
+    def _decode_on_cpu(self, decoder: Any, packets: Iterable[Any]) -> Iterator[Any]:
+        for packet in itertools.chain(packets, [None]):
+            try:
+                yield from decoder.decode(packet)
+            except av.FFmpegError as error:
+                self._damage = f"some frames cannot be decoded ({error.strerror})"
+
+    def _deliver(
+        self, reading: Reading, delivery: Delivery, frames: Iterable[Any], start: int
+    ) -> Iterator[Frame]:
+        for index, frame in enumerate(frames, start):
+            if index % reading.stride == 0:
+                yield Frame(
+                    self.label,
+                    index,
+                    self._time(frame.pts, index),
+                    *delivery.from_host(frame, self._turns),
+                )
+
+    def _read_on_nvdec(self, reading: Reading, cutter: Cutter) -> Iterator[Item]:
+        delivery = Delivery(reading)
+        assert reading.gpu and delivery.stream
+        decoder = None
+        with closing(cutter.runs()) as runs:
+            for run in runs:
+                last = run.first_frame - 1
+                try:
+                    decoder = decoder or nvdec.Nvdec(
+                        reading.gpu, delivery.stream, self._codec, self._first
+                    )
+                    for frame in self._run_on_nvdec(reading, delivery, decoder, run):
+                        last = frame.index
+                        yield run.number, frame
+                except nvdec.NvdecFailed as failure:
+                    decoder = None
+                    frames = self._run_on_cpu(reading, delivery, run, failure)
+                    yield from ((run.number, frame) for frame in frames if frame.index > last)
+                yield run.number, None
+
+    def _run_on_nvdec(
+        self, reading: Reading, delivery: Delivery, decoder: nvdec.Nvdec, run: Run
+    ) -> Iterator[Frame]:
+        index, hidden = run.first_frame, set()
+        for packet in itertools.chain(run.packets, [None]):
+            if packet is not None and packet.is_discard:  # Cut off by an edit list.
+                hidden.add(packet.pts)
+            for pointer, size, layout, pts in decoder.decode(packet):
+                if pts in hidden:
+                    continue
+                if index % reading.stride == 0:
+                    yield Frame(
+                        self.label,
+                        index,
+                        self._time(pts, index),
+                        *delivery.from_device(pointer, size, layout),
+                    )
+                index += 1
+
+    def _run_on_cpu(
+        self, reading: Reading, delivery: Delivery, run: Run, failure: Exception
+    ) -> Iterator[Frame]:
+        """A run that NVDEC gave up on, such as one in which the picture grows."""
+        if not isinstance(run.packets, list):
+            raise SourceError(
+                f"{self.label}: NVDEC failed after frame {run.first_frame}: {failure}\n"
+                "  Set DARKNET2TRT_NVDEC=0 to decode on the CPU."
+            )
+        log.info(
+            "%s: NVDEC failed at frame %d, so the CPU decodes that part.",
+            self.label,
+            run.first_frame,
+        )
+        decoder = av.CodecContext.create(self._stream.codec_context.name, "r")
+        return self._deliver(
+            reading, delivery, self._decode_on_cpu(decoder, run.packets), run.first_frame
+        )
+
+
+def _video_stream(container: Any) -> Any:
+    stream = container.streams.best("video")
+    if stream is None or stream.codec_context is None:
+        raise SourceError(
+            f"{container.name.removeprefix('file:')}: holds no video that can be decoded."
+        )
+    return stream

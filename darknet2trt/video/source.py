@@ -1,0 +1,75 @@
+"""What every source of frames is to the threads that read it."""
+
+import os
+import threading
+from abc import ABC, abstractmethod
+from collections.abc import Generator
+from dataclasses import dataclass, field
+from datetime import datetime
+from fractions import Fraction
+
+from darknet2trt.cuda.driver import Gpu
+from darknet2trt.errors import Error, SourceError
+from darknet2trt.graph import Array
+from darknet2trt.runtime.pictures import Picture
+
+
+@dataclass(slots=True)
+class Frame:
+    source: str
+    index: int
+    time: float
+    picture: Picture
+    image: Array | None = None  # BGR on the host, if `Reading.images`
+    timestamp: datetime | None = None
+
+
+@dataclass(frozen=True)
+class Reading:
+    """How sources are to be read."""
+
+    gpu: Gpu | None = None
+    stride: int = 1
+    images: bool = False
+    keep_pictures: bool = False
+    """Whether `Frame.picture` is still needed after inference."""
+    nvdec: bool = field(default_factory=lambda: os.environ.get("DARKNET2TRT_NVDEC") != "0")
+    stop: threading.Event = field(default_factory=threading.Event)
+
+    def __post_init__(self) -> None:
+        if self.stride < 1:
+            raise Error(f"stride must be at least 1, not {self.stride}.")
+
+    @property
+    def split(self) -> bool:
+        """Whether one video may be decoded in pieces at once. Results then wait for their turn,
+        which they cannot afford to do with their frames."""
+        return not (self.images or self.keep_pictures)
+
+
+Item = tuple[int, Frame | SourceError | None]
+"""A run's number, and a frame, a fault to report in its place, or None at the run's end."""
+
+
+class Source(ABC):
+    """Its frames come in runs, numbered from 0, which several threads may read at once."""
+
+    label: str
+    """What results and messages call it. It never holds a password."""
+    live = False
+    still = False
+    """Whether its frames are separate pictures."""
+    frames: int | None = None
+    """How many it has, as far as is known yet."""
+    rate: Fraction | None = None
+    """Frames a second, known by the time the first arrives."""
+    dropped = 0
+    """How many of a live source's frames were replaced by newer ones before their turn."""
+
+    @abstractmethod
+    def read(self, reading: Reading, rank: int) -> Generator[Item, None, None]:
+        """Yields runs until none is left. The thread of rank 0 comes first and must see the job
+        done; higher ranks are offers of help, declined by returning at once."""
+
+    def close(self) -> None:  # noqa: B027 (most sources hold nothing)
+        """Called when the last reading thread has left. May raise `SourceError` for damage."""
