@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from darknet2trt.cli import convert, demo, detect, tensors, verify
+from darknet2trt.cli import convert, demo, detect, inspect, tensors, verify
 from darknet2trt.cli.console import say, show_log
 from darknet2trt.errors import Error
 from darknet2trt.version import __version__
@@ -21,6 +21,7 @@ app = typer.Typer(
 )
 for command in (
     demo.demo,
+    inspect.inspect,
     convert.convert,
     detect.detect,
     tensors.classify,
