@@ -28,6 +28,14 @@ def test_case_gives_its_golden(corpus, case, how):
 
 
 @pytest.mark.parametrize("case", CASES)
+def test_case_builds_without_a_gpu(corpus, case, tmp_path):
+    pytest.importorskip("tensorrt_rtx")
+    cfg, engine = cfg_of(corpus, case), tmp_path / "model.engine"
+    d2t.convert(d2t.load(cfg), engine, decode="layers", device="cpu")
+    assert engine.stat().st_size > 0
+
+
+@pytest.mark.parametrize("case", CASES)
 def test_content_alone_gives_the_family_and_the_model(corpus, case):
     cfg = cfg_of(corpus, case)
     facts = json.loads((cfg.parents[1] / "index.json").read_text())[case]
