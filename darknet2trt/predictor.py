@@ -2,6 +2,7 @@
 
 from collections.abc import Generator
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any, ClassVar, TypeVar, cast
 
@@ -66,11 +67,9 @@ class Predictor:
                 about.name,
             )
         self._about = about
-        self._opening: Any = (
-            (network, device, precision),
-            {"preprocessing": about.preprocessing} | options,
-        )
-        self._runner = Runner(*self._opening[0], **self._opening[1])
+        options = {"preprocessing": about.preprocessing} | options
+        self._open = partial(Runner, network, device, precision, **options)
+        self._runner = self._open()
 
     @property
     def device(self) -> str:
@@ -101,7 +100,7 @@ class Predictor:
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
-        self._runner = Runner(*self._opening[0], **self._opening[1])
+        self._runner = self._open()
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__} {self._about.name} on {self._runner}>"

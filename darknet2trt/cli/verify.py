@@ -61,6 +61,7 @@ def verify(
             raise DeviceError(
                 "verify runs a TensorRT engine, so it needs a GPU. "
                 "Run it where the engine will run."
+                "Run it where the engine will run."
             )
         engine = cached_engine(
             model, Recipe(precision=chosen(precision) or "fp16", fixed_batch=True), gpu

@@ -38,7 +38,7 @@ def distance(actual: Array, expected: Array) -> float:
     """The length of the difference over the length of `expected`."""
     with np.errstate(all="ignore"):
         difference = np.linalg.norm(actual.astype(np.float64) - expected)
-        return float(difference / max(np.linalg.norm(expected.astype(np.float64)), 1e-6))
+        return float(difference) / max(float(np.linalg.norm(expected.astype(np.float64))), 1e-6)
 
 
 def compare_outputs(
