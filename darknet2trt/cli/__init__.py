@@ -8,6 +8,7 @@ import typer
 
 from darknet2trt.cli import convert, demo, detect, inspect, tensors, verify
 from darknet2trt.cli.console import say, show_log
+from darknet2trt.cli.eval import evaluate
 from darknet2trt.errors import Error
 from darknet2trt.version import __version__
 
@@ -29,6 +30,7 @@ for command in (
     verify.verify,
 ):
     app.command()(command)
+app.command("eval")(evaluate)
 
 
 def _version(asked: bool) -> None:

@@ -1,0 +1,1 @@
+"""How good a detector is on labelled images: datasets, metrics and the report."""

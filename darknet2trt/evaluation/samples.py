@@ -1,0 +1,46 @@
+"""What every kind of dataset is read into."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+
+from darknet2trt.errors import SourceError, located
+from darknet2trt.graph import Array
+
+
+@dataclass(frozen=True)
+class Sample:
+    """One image and its true objects."""
+
+    image: Path
+    class_id: Array
+    xyxy: Array
+    size: tuple[float, float] | None = (1, 1)
+    """The image's width and height in the units of `xyxy`; None if those are its own pixels."""
+    crowd: Array = field(default_factory=lambda: np.zeros((0, 5)))
+    """COCO's regions of many objects, as rows of a class and a box."""
+    difficult: Array = field(default_factory=lambda: np.zeros((0, 5)))
+    """Darknet's objects that may be found or missed freely, likewise."""
+
+    def scale(self, width: int, height: int) -> Array:
+        """What turns its boxes into pixels."""
+        return np.tile(np.divide((width, height), self.size or (width, height)), 2)
+
+
+def read_text(path: Path, max_bytes: int) -> str:
+    try:
+        if not path.is_file():
+            raise fault("is not a file." if path.exists() else "does not exist.", path)
+        if (size := path.stat().st_size) > max_bytes:
+            raise fault(f"has {size:,} bytes, past the limit of {max_bytes:,}.", path)
+        text = path.read_text(encoding="utf-8-sig", errors="surrogateescape")
+    except OSError as error:
+        raise fault(f"cannot be read: {error.strerror}.", path) from error
+    if "\0" in text:
+        raise fault("is binary or UTF-16, but must be UTF-8 text.", path)
+    return text
+
+
+def fault(message: str, path: Path, line: int | None = None) -> SourceError:
+    return SourceError(located(message, str(path), line))

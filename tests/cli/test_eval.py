@@ -1,0 +1,70 @@
+import json
+
+import cv2
+import numpy as np
+import pytest
+from typer.testing import CliRunner
+
+import darknet2trt as d2t
+from darknet2trt.cli import app
+from tests.support import network, weight_bytes
+
+LAYERS = "[convolutional] filters=7 size=16 stride=16 activation=linear "
+LAYERS += "[yolo] classes=2 num=1 mask=0 anchors=8,8"
+MODELS = ["mobilenetv2-yolov3-nano-coco", "yolo-fastest-1.1-xl", "yolov4-tiny"]
+CHEAP_MODELS = ["yolo-fastest-1.1", "yolo-lite-coco"]
+
+
+def evaluate(*arguments):
+    result = CliRunner().invoke(app, ["eval", *map(str, arguments)], catch_exceptions=False)
+    assert result.exit_code == 0, result.output
+    return result.stdout
+
+
+@pytest.fixture
+def project(tmp_path):
+    """Darknet's three files, and a picture whose labels are the model's own best detections."""
+    cfg = tmp_path / "x.cfg"
+    cfg.write_text("\n".join(f"[net] channels=3 height=32 width=32 {LAYERS}".split()))
+    (tmp_path / "x.weights").write_bytes(weight_bytes(network(LAYERS, height=32, width=32)))
+    image = np.random.default_rng(0).integers(0, 256, (50, 100, 3), np.uint8)
+    cv2.imwrite(str(tmp_path / "a.png"), image)
+    with d2t.Detector(cfg, conf=0.005, device="cpu") as detect:
+        found = detect(image)
+    best = found.unclipped_xyxy[found.class_id == 1][:2] / (100, 50, 100, 50)
+    low, high = best[:, :2], best[:, 2:]
+    np.savetxt(tmp_path / "a.txt", np.column_stack([[1, 1], (low + high) / 2, high - low]))
+    (tmp_path / "obj.names").write_text("cat\ndog\n")
+    (tmp_path / "valid.txt").write_text("a.png\n")
+    (tmp_path / "obj.data").write_text("valid = valid.txt\nnames = obj.names\n")
+    return [tmp_path / "obj.data", cfg, tmp_path / "x.weights", "--device", "cpu"]
+
+
+def test_darknets_habit_with_a_table_json_and_a_plot(project, tmp_path):
+    table = evaluate(*project, "--json", tmp_path / "map.json", "--plot", tmp_path / "pr.png")
+    assert "mAP@0.5 (Darknet)    0.5000  (1.0000 without the 1 of 2 classes" in table
+    summary = json.loads((tmp_path / "map.json").read_text())
+    assert summary == json.loads(evaluate(*project, "--json", "-"))
+    assert [(x["name"], x["ap50"]) for x in summary["classes"]] == [("cat", 0), ("dog", 1)]
+    assert cv2.imread(str(tmp_path / "pr.png")).std() > 0
+
+
+@pytest.mark.parametrize(("option", "name"), [("--json", "obj.data"), ("--plot", "a.png")])
+def test_results_never_replace_the_dataset(project, tmp_path, option, name):
+    before = (tmp_path / name).read_bytes()
+    with pytest.raises(d2t.Error, match=name):
+        evaluate(*project, option, tmp_path / name)
+    assert (tmp_path / name).read_bytes() == before
+
+
+@pytest.mark.parametrize(
+    ("name", "device", "tolerance"),
+    [(name, "cpu", 0.002) for name in CHEAP_MODELS]
+    + [pytest.param(name, "cuda", 0.005, marks=pytest.mark.gpu) for name in MODELS + CHEAP_MODELS],
+)
+def test_darknets_own_figures(corpus, trained_cfg, name, device, tolerance):
+    golden = json.loads((corpus / "darknet/golden/map.json").read_text())["models"][name]
+    dataset = corpus / "darknet/coco-sample"
+    summary = json.loads(evaluate(trained_cfg(name), dataset, "--device", device, "--json", "-"))
+    assert (summary["images"], summary["objects"]) == (128, 898)
+    assert summary["map50"] == pytest.approx(golden["map50_darknet"], abs=tolerance)
