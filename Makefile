@@ -1,0 +1,62 @@
+# Every target sets up what it needs in .venv. `make test PYTHON=python3.12` chooses the Python,
+# and `make test ARGS="-k tracking"` passes arguments on.
+
+PYTHON ?= python3
+VENV ?= .venv
+ARGS ?=
+
+RUN := $(VENV)/bin/python -m
+
+.PHONY: demo test lint test-plugins test-all-cfgs benchmark clean
+
+demo: $(VENV)/.installed
+	$(RUN) darknet2trt demo $(ARGS)
+
+test: $(VENV)/.installed-dev
+	$(RUN) pytest $(ARGS)
+
+lint: $(VENV)/.installed-dev
+	$(RUN) ruff check .
+	$(RUN) ruff format --check .
+	$(RUN) mypy
+
+# The TensorRT releases that we support but cannot install beside the default one. Each goes in a
+# folder of its own, which its tests put first on the path. Needs Linux on x86-64, and `cc`.
+OTHERS := $(VENV)/other-tensorrt
+$(OTHERS)/rtx-1.7/.installed: PACKAGES = $(addsuffix ==1.7.1.116,tensorrt-rtx-cu13 \
+	tensorrt-rtx-cu13-bindings tensorrt-rtx-cu13-libs)
+$(OTHERS)/10.3/.installed: PACKAGES = tensorrt-cu12-bindings==10.3.0
+$(OTHERS)/10.16/.installed: PACKAGES = "tensorrt-cu13-bindings==10.16.*"
+$(OTHERS)/11.4/.installed: PACKAGES = "tensorrt-cu13-bindings==11.4.*"
+
+test-plugins: $(VENV)/.installed-dev $(foreach x,rtx-1.7 10.3 10.16 11.4,$(OTHERS)/$(x)/.installed)
+	PYTHONPATH=$(OTHERS)/rtx-1.7 DARKNET2TRT_OTHER_TENSORRT=$(OTHERS) \
+		$(RUN) pytest tests/backends/tensorrt/other_releases $(ARGS)
+
+test-all-cfgs: $(VENV)/.installed-dev
+	DARKNET2TRT_ALL_CFGS=1 $(RUN) pytest tests/formats/darknet/test_builds.py $(ARGS)
+
+benchmark: $(VENV)/.installed-dev
+	$(RUN) benchmarks $(ARGS)
+
+clean:
+	rm -rf .venv demo-output
+
+# pip comes last, so a set-up that failed half way is done again.
+$(VENV)/bin/pip:
+	@$(PYTHON) -c 'import sys; sys.exit(0 if sys.version_info >= (3, 10) else \
+		"darknet2trt needs Python 3.10 or later. Name one: make PYTHON=python3.12")'
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/.installed: pyproject.toml | $(VENV)/bin/pip
+	$(RUN) pip install --quiet --editable .
+	@touch $@
+
+$(VENV)/.installed-dev: pyproject.toml | $(VENV)/bin/pip
+	$(RUN) pip install --quiet --editable ".[dev]"
+	@touch $@ $(VENV)/.installed
+
+$(OTHERS)/%/.installed: Makefile | $(VENV)/bin/pip
+	rm -rf $(@D)
+	$(RUN) pip install --quiet --no-deps --target $(@D) $(PACKAGES)
+	@touch $@
