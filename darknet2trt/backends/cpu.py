@@ -18,6 +18,8 @@ class CpuNetwork:
         options.log_severity_level = 4  # Failures arrive as exceptions.
         # Idle threads that spin would starve the video decoder beside them.
         options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+        # Its own INT8 kernels overflow on CPUs without VNNI, and round more than Q/DQ says.
+        options.add_session_config_entry("session.disable_quant_qdq", "1")
         model = to_onnx(primitive(graph)).SerializeToString()
         self._session = onnxruntime.InferenceSession(model, options, ["CPUExecutionProvider"])
         self._names = list(graph.outputs)

@@ -15,6 +15,7 @@ from darknet2trt.graph import Array, Graph, Value, ops
 from darknet2trt.version import __version__
 
 OPSET, IR_VERSION = 17, 8
+_INT8_OPSET, _INT8_IR_VERSION = 19, 9  # the first whose Q/DQ takes FP16
 _MAX_BYTES = 2**31 - 2**24  # Protocol buffers end at 2 GiB.
 _TYPES = {"float32": onnx.TensorProto.FLOAT, "float16": onnx.TensorProto.FLOAT16}
 
@@ -23,7 +24,8 @@ def to_onnx(
     graph: Graph, metadata: Mapping[str, str] | None = None, input_name: str = INPUT
 ) -> onnx.ModelProto:
     """`graph`, in primitive ops, as a model that takes any batch size."""
-    writer = _Writer()
+    int8 = any(isinstance(x.op, ops.ThroughInt8) and x.dtype == "float16" for x in graph.values)
+    writer = _Writer(_INT8_OPSET if int8 else OPSET)
     names = {graph.input: input_name}
     for value in graph.values:
         if value is not graph.input:
@@ -44,8 +46,8 @@ def to_onnx(
     )
     model = helper.make_model(
         body,
-        ir_version=IR_VERSION,
-        opset_imports=[helper.make_opsetid("", OPSET)],
+        ir_version=_INT8_IR_VERSION if int8 else IR_VERSION,
+        opset_imports=[helper.make_opsetid("", writer.opset)],
         producer_name="darknet2trt",
         producer_version=__version__,
     )
@@ -58,7 +60,8 @@ class _Writer:
 
     value: Value  # the one being translated
 
-    def __init__(self) -> None:
+    def __init__(self, opset: int) -> None:
+        self.opset = opset
         self.nodes: list[onnx.NodeProto] = []
         self.arrays: list[onnx.TensorProto] = []
         self._uses: Counter[str] = Counter()
@@ -85,6 +88,11 @@ class _Writer:
     def _learned(self, kernel: Array, bias: Array | None) -> list[str]:
         return [self.array(array) for array in (kernel, bias) if array is not None]
 
+    def _through_int8(self, x: str, steps: Array | float, **axis: int) -> str:
+        grid = self.array(steps), self.array(np.zeros_like(steps), "int8")
+        whole = self.node("QuantizeLinear", x, *grid, **axis)
+        return self.node("DequantizeLinear", whole, *grid, **axis)
+
     @singledispatchmethod
     def translate(self, op: ops.Op, *inputs: str) -> str:
         raise NotImplementedError(f"{type(op).__name__} must be expanded before export")
@@ -98,11 +106,19 @@ class _Writer:
         return self.node("Cast", x, to=_TYPES[op.type])
 
     @translate.register
+    def _int8(self, op: ops.ThroughInt8, x: str) -> str:
+        return self._through_int8(x, op.step)
+
+    @translate.register
     def _conv(self, op: ops.Conv, x: str) -> str:
+        kernel, *bias = self._learned(op.kernel, op.bias)
+        if op.kernel_steps is not None:
+            kernel = self._through_int8(kernel, op.kernel_steps, axis=0)
         return self.node(
             "Conv",
             x,
-            *self._learned(op.kernel, op.bias),
+            kernel,
+            *bias,
             kernel_shape=op.kernel.shape[2:],
             strides=op.stride,
             pads=op.pad_before + op.pad_after,
@@ -146,10 +162,15 @@ class _Writer:
 
     @translate.register
     def _reduce(self, op: ops.Reduce, x: str) -> str:
-        axes = [axis + 1 for axis in op.axes]
-        if op.kind == "sum":  # The only one whose axes are an input in this opset.
-            return self.node("ReduceSum", x, self.array(axes, "int64"))
-        return self.node(f"Reduce{op.kind.capitalize()}", x, axes=axes)
+        kind, axes = f"Reduce{op.kind.capitalize()}", [axis + 1 for axis in op.axes]
+        if op.kind == "sum" or self.opset >= 18:  # Their axes are an input.
+            return self.node(kind, x, self.array(axes, "int64"))
+        return self.node(kind, x, axes=axes)
+
+    @translate.register
+    def _arg_max(self, op: ops.ArgMax, x: str) -> str:
+        places = self.node("ArgMax", x, axis=op.axis + 1)
+        return self.node("Cast", places, to=_TYPES[self.value.dtype])
 
     @translate.register
     def _softmax(self, op: ops.Softmax, x: str) -> str:

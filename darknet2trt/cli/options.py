@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 class Precision(str, Enum):
     fp32 = "fp32"
     fp16 = "fp16"
+    int8 = "int8"
 
 
 DeviceOption = Annotated[str, typer.Option(metavar="auto|cpu|cuda:N", help="Where to run.")]

@@ -6,9 +6,10 @@ from darknet2trt.engines.overflow import HALF_MAX, overflowing_layers
 from darknet2trt.engines.probes import probe_inputs
 from darknet2trt.errors import Error, check_choice
 from darknet2trt.graph import Graph
-from darknet2trt.graph.passes import basic, precision
+from darknet2trt.graph.passes import basic, precision, quantise
 from darknet2trt.model import Model
 from darknet2trt.plugins import Decode
+from darknet2trt.quantisation.calibration import Calibration
 
 MAX_BATCH = 1024
 
@@ -22,9 +23,16 @@ class Recipe:
     batch: int = 1
     fixed_batch: bool = False
     """Whether it takes only `batch` images at a time, which is faster than any number up to it."""
+    calibration: Calibration | None = None
+    """What INT8 needs. Its graphs must get no other rewrite: the steps fit the plain tensors."""
 
     def __post_init__(self) -> None:
-        check_choice("precision", self.precision, ("fp32", "fp16"))
+        check_choice("precision", self.precision, ("fp32", "fp16", "int8"))
+        if self.precision == "int8" and self.calibration is None:
+            raise Error(
+                "INT8 needs pictures to calibrate on. Make an engine first: "
+                "darknet2trt convert MODEL -o x.engine --precision int8 --calibrate IMAGES"
+            )
         check_choice("decode", self.decode, ("plugin", "layers", "none"))
         if not isinstance(self.batch, int) or not 1 <= self.batch <= MAX_BATCH:
             raise Error(f"batch must be a whole number from 1 to {MAX_BATCH}, not {self.batch}.")
@@ -53,6 +61,8 @@ def prepare(
     half = recipe.precision != "fp32"
     overflowing = overflowing_layers(graph, probe_inputs(model)) if half else []
     graph = replace(graph, fp32_layers=graph.fp32_layers | set(overflowing))
+    if recipe.calibration:
+        graph = quantise.quantise(graph, recipe.calibration.steps)
 
     private = recipe.decode == "plugin" and bool(graph.heads) and Decode.supports(graph.heads)
     if recipe.decode != "none" and not private:

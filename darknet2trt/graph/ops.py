@@ -110,6 +110,13 @@ class Cast(Op):
 
 
 @dataclass(frozen=True, eq=False)
+class ThroughInt8(Op):
+    """Rounds to -128 to 127 times `step`: a Q/DQ pair, from which TensorRT infers INT8 kernels."""
+
+    step: float
+
+
+@dataclass(frozen=True, eq=False)
 class Conv(Op):
     """Cross-correlation with `kernel` [filters, channels/groups, height, width], zero padded."""
 
@@ -120,6 +127,8 @@ class Conv(Op):
     pad_after: Pair = (0, 0)
     dilation: Pair = (1, 1)
     groups: int = 1
+    kernel_steps: Array | None = None
+    """If given, each filter goes through `ThroughInt8` with its own step."""
 
     def shape(self, *inputs: Shape) -> Shape:
         filters, channels, height, width = self.kernel.shape
@@ -213,6 +222,16 @@ class Reduce(Op):
 
     def shape(self, *inputs: Shape) -> Shape:
         return tuple(1 if axis in self.axes else size for axis, size in enumerate(inputs[0]))
+
+
+@dataclass(frozen=True, eq=False)
+class ArgMax(Op):
+    """The place of the largest value along `axis`, as a float. The axis stays, with size 1."""
+
+    axis: int
+
+    def shape(self, *inputs: Shape) -> Shape:
+        return resized(inputs[0], self.axis, 1)
 
 
 @dataclass(frozen=True, eq=False)

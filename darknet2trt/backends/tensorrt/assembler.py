@@ -69,6 +69,13 @@ class _Assembler:
         layer = self.network.add_activation(x, getattr(self.trt.ActivationType, kind))
         return self.add(layer, **settings)
 
+    def through_int8(self, x: Tensor, steps: Array | float, **axis: int) -> Tensor:
+        array = np.array(steps, self.value.dtype)
+        scale = self.add(self.network.add_constant(array.shape, self.weights(array)))
+        whole = self.add(self.network.add_quantize(x, scale, self.trt.int8), **axis)
+        dtype = getattr(self.trt, self.value.dtype)
+        return self.add(self.network.add_dequantize(whole, scale, dtype), **axis)
+
     @singledispatchmethod
     def translate(self, op: ops.Op, *inputs: Tensor) -> Tensor:
         raise NotImplementedError(f"{type(op).__name__} must be expanded before assembly")
@@ -82,11 +89,22 @@ class _Assembler:
         return self.add(self.network.add_cast(x, getattr(self.trt, op.type)))
 
     @translate.register
+    def _int8(self, op: ops.ThroughInt8, x: Tensor) -> Tensor:
+        return self.through_int8(x, op.step)
+
+    @translate.register
     def _conv(self, op: ops.Conv, x: Tensor) -> Tensor:
         filters, _, *size = op.kernel.shape
         kernel, bias = self.weights(op.kernel), self.weights(op.bias)
+        if op.kernel_steps is None:
+            layer = self.network.add_convolution_nd(x, filters, size, kernel, bias)
+        else:
+            constant = self.add(self.network.add_constant(op.kernel.shape, kernel))
+            rounded = self.through_int8(constant, op.kernel_steps, axis=0)
+            layer = self.network.add_convolution_nd(x, filters, size, self.weights(None), bias)
+            self.library.check(layer, f"add {self.value.layer}").set_input(1, rounded)
         return self.add(
-            self.network.add_convolution_nd(x, filters, size, kernel, bias),
+            layer,
             stride_nd=op.stride,
             pre_padding=op.pad_before,
             post_padding=op.pad_after,
@@ -142,6 +160,13 @@ class _Assembler:
     def _reduce(self, op: ops.Reduce, x: Tensor) -> Tensor:
         kind = getattr(self.trt.ReduceOperation, "AVG" if op.kind == "mean" else op.kind.upper())
         return self.add(self.network.add_reduce(x, kind, _mask(op.axes), True))
+
+    @translate.register
+    def _arg_max(self, op: ops.ArgMax, x: Tensor) -> Tensor:
+        layer = self.network.add_topk(x, self.trt.TopKOperation.MAX, 1, _mask([op.axis]))
+        self.add(layer)
+        dtype = getattr(self.trt, self.value.dtype)
+        return self.add(self.network.add_cast(layer.get_output(1), dtype))
 
     @translate.register
     def _softmax(self, op: ops.Softmax, x: Tensor) -> Tensor:
