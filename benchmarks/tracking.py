@@ -16,8 +16,6 @@ import numpy as np
 from scipy.optimize import linear_sum_assignment
 
 import darknet2trt as d2t
-from darknet2trt.backends.cpu import CpuNetwork
-from darknet2trt.tracking import Tracker
 from tests.reid_weights import pth_bytes
 
 WIDTH, HEIGHT, FPS, SECONDS = 800, 400, 10, 15
@@ -107,18 +105,9 @@ def clip(seed, count, pillar, turns):
         yield frame, rows[:, :4], rows[:, 4], rows[:, 5].astype(int)
 
 
-def embedded(network, frame, boxes):
-    if not len(boxes):
-        return None
-    corners = np.maximum(boxes, 0).astype(int)
-    crops = [frame[y1 : y2 + 1, x1 : x2 + 1, ::-1] for x1, y1, x2, y2 in corners]
-    batch = np.stack([cv2.resize(crop, CROP, interpolation=cv2.INTER_CUBIC) for crop in crops])
-    return network(batch.transpose(0, 3, 1, 2).astype(np.float32))["output"]
-
-
 def score(frames, appearance):
     """Identity switches, detections with their object's own id, detections, and seconds."""
-    tracker, last, pairs, switches, seconds = Tracker(CONF), {}, [], 0, 0.0
+    tracker, last, pairs, switches, seconds = d2t.Tracker(CONF), {}, [], 0, 0.0
     for number, (boxes, confidence, truth, embeddings) in enumerate(frames):
         given = embeddings if appearance else None
         start = time.perf_counter()
@@ -133,21 +122,21 @@ def score(frames, appearance):
     return switches, together[linear_sum_assignment(-together)].sum(), len(pairs), seconds
 
 
-def embedded_clip(network, seed, scene):
+def embedded_clip(embed, seed, scene):
     return [
-        (boxes, confidence, truth, embedded(network, frame, boxes))
+        (boxes, confidence, truth, embed(frame, boxes))
         for frame, boxes, confidence, truth in clip(seed, *scene)
     ]
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--clips", type=int, default=4, help="for each scene")
+    parser.add_argument("--clips", type=int, default=8, help="for each scene")
     seeds = range(parser.parse_args().clips)
-    network = CpuNetwork(imagenet_resnet18().lower())
+    embed = d2t.Embedder(imagenet_resnet18())
     print("| Scene | Appearance | Switches | Right id | ms a frame |\n|---|---|---|---|---|")
     for name, scene in SCENES.items():
-        clips = [embedded_clip(network, seed, scene) for seed in seeds]
+        clips = [embedded_clip(embed, seed, scene) for seed in seeds]
         for appearance in ("no", "yes"):
             scores = [score(frames, appearance == "yes") for frames in clips]
             switches, right, total, seconds = np.sum(scores, axis=0)

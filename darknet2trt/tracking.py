@@ -173,13 +173,15 @@ class Tracker:
         cost += resizing + _UNCONFIRMED_COST * (tracks["hits"] < _CONFIRMED)
         if distance is not None and self._appearance.known:
             evidence = np.clip(self._appearance.strangeness(distance), 0, 1.5) - 0.5
-            # Part of an object, or two objects in one crop, may look like anything.
-            trust = np.exp(-resizing) * found.alone[:, None]
+            # A part of an object may look unlike the whole.
+            trust = np.exp(-resizing)
             cost += self._appearance.weight * np.minimum(evidence, evidence * trust)
         cost[found.classes[:, None] != tracks["class_id"]] = np.inf
 
+        # With looks to check it, a path can be followed for longer.
+        patience = self._patience * (1 if distance is None else 2.5)
         for chosen, waited, limit in (
-            (strong, self._patience, _MAX_COST),
+            (strong, patience, _MAX_COST),
             (weak, _RECENT, _MAX_WEAK_COST),
         ):
             free = unseen <= waited + 1e-9
