@@ -11,6 +11,7 @@ import numpy as np
 import numpy.typing as npt
 from scipy.optimize import linear_sum_assignment
 
+from darknet2trt.appearance import Appearance, unit
 from darknet2trt.errors import Error
 from darknet2trt.graph import Array
 
@@ -64,7 +65,8 @@ class Tracker:
         conf: A detection from this confidence on always gets an id. One from `low_conf` up to it
             can only continue a track.
         low_conf: The threshold to run the detector at. The default is 0.1, or `conf` if lower.
-        patience: Seconds for which a hidden object is expected along its path.
+        patience: Seconds for which a hidden object is expected along its path; 2.5 times as long
+            given embeddings.
         memory: Seconds for which it can be recognised anywhere, given embeddings.
     """
 
@@ -85,7 +87,7 @@ class Tracker:
         self._patience, self._memory = patience, memory
         self._tracks: Array = np.zeros(0, _TRACK)
         self._looks: Array = np.zeros((0, 0), np.float32)  # a unit vector for each track
-        self._appearance = _Appearance()
+        self._appearance = Appearance()
         self._last_id = 0
         self._now = 0.0  # our own clock, which runs on when a stream's time starts again
         self._time: float | None = None
@@ -141,7 +143,7 @@ class Tracker:
                 self._looks = looks[:0]
             elif looks.shape[1] != self._looks.shape[1]:
                 raise Error("Give embeddings of one length with every frame, or with none.")
-        return _Detections(boxes, scores, classes, _unit(looks))
+        return _Detections(boxes, scores, classes, unit(looks))
 
     def _advance(self, time: float | None) -> None:
         """Moves every track to where it should be now."""
@@ -236,7 +238,7 @@ class Tracker:
         )
         rate = np.maximum(1 / self._tracks["hits"][index], min(1, self._interval / _LOOK_SECONDS))
         looks = self._looks[index]
-        self._looks[index] = _unit(looks + rate[:, None] * (found.looks[rows] - looks))
+        self._looks[index] = unit(looks + rate[:, None] * (found.looks[rows] - looks))
 
     def _recognise(self, found: _Detections, owner: Array, strong: Array) -> None:
         """Gives a young track the id of a hidden one that it looks like.
@@ -285,77 +287,9 @@ class _Detections:
         centre, size = self.boxes[:, :2], self.boxes[:, 2:]
         reach = (size[:, None] + size) / 2 - np.abs(centre[:, None] - centre)
         shared = np.clip(reach, 0, np.minimum(size[:, None], size)).prod(axis=2)
-        covered = (shared > 0.2 * size.prod(axis=1)[:, None]) & (
-            self.classes[:, None] == self.classes
-        )
+        covered = shared > 0.2 * size.prod(axis=1, keepdims=True)
+        covered &= self.classes[:, None] == self.classes
         return covered.sum(axis=1) <= 1
-
-
-class _Appearance:
-    """The usual cosine distance of an object from itself, and from its likest neighbour.
-
-    Both are measured in the video, because no fixed threshold suits every embedder: strangers are
-    0.9 apart for a re-identification network and 0.2 for an ImageNet one.
-    """
-
-    def __init__(self) -> None:
-        self._common, self._same, self._other, self._other_square = (_Mean() for _ in range(4))
-
-    @property
-    def known(self) -> bool:
-        return self._same.count > 0
-
-    @property
-    def weight(self) -> float:
-        """What looks count for against motion: the more, the better they tell neighbours apart."""
-        gap = self._stranger() - self._same.value
-        return min(max(gap / self._spread(), 2), 8) if self._other.count > 10 else 2
-
-    def observe(self, looks: Array, same: Array, other: Array) -> None:
-        self._common.add(looks)
-        self._same.add(same)
-        self._other.add(other)
-        self._other_square.add(other**2)
-
-    def distance(self, a: Array, b: Array) -> Array:
-        """Of every pair, without most of what all the video's embeddings have in common."""
-        common = 0.85 * self._common.value
-        return 1 - _unit(a - common) @ _unit(b - common).T
-
-    def strangeness(self, distance: Array) -> Array:
-        """0 where an object usually is from itself, and 1 where its neighbours are."""
-        return (distance - self._same.value) / (self._stranger() - self._same.value)
-
-    def threshold(self, deviations: Array) -> Array:
-        """The distance below which two looks are of one object."""
-        stranger = self._stranger()
-        midway = (self._same.value + stranger) / 2
-        return np.clip(stranger - deviations * self._spread(), stranger / 3, midway)
-
-    def _spread(self) -> float:
-        return math.sqrt(max(self._other_square.value - self._other.value**2, 1e-12))
-
-    def _stranger(self) -> float:
-        same = max(self._same.value, 0)
-        other = self._other.value if self._other.count else 5 * same
-        return max(min(other, 1), 1.5 * same, same + 1e-4)  # Unrelated vectors are 1 apart.
-
-
-class _Mean:
-    """Of the last few hundred values."""
-
-    def __init__(self) -> None:
-        self.value: Any = 0.0
-        self.count = 0
-
-    def add(self, values: Array) -> None:
-        if len(values):
-            self.count = min(self.count, 500) + len(values)
-            self.value = self.value + (values.mean(axis=0) - self.value) * len(values) / self.count
-
-
-def _unit(vectors: Array) -> Array:
-    return vectors / np.maximum(np.linalg.norm(vectors, axis=1, keepdims=True), 1e-12)
 
 
 def _surprise(found: Array, expected: Array) -> Array:
