@@ -106,20 +106,24 @@ def clip(seed, count, pillar, turns):
 
 
 def score(frames, appearance):
-    """Identity switches, detections with their object's own id, detections, and seconds."""
-    tracker, last, pairs, switches, seconds = d2t.Tracker(CONF), {}, [], 0, 0.0
+    """Switches, those back to an earlier id, detections with the right id, all, and seconds."""
+    tracker, last, pairs = d2t.Tracker(CONF), {}, []
+    switches = returns = seconds = 0
     for number, (boxes, confidence, truth, embeddings) in enumerate(frames):
         given = embeddings if appearance else None
         start = time.perf_counter()
         ids = tracker.update(boxes, confidence, np.zeros_like(truth), given, number / FPS)
         seconds += time.perf_counter() - start
         for who, track in zip(truth[ids > 0], ids[ids > 0], strict=True):
-            switches += last.get(who, track) != track
+            if last.get(who, track) != track:
+                switches += 1
+                returns += (who, track) in pairs
             last[who] = track
             pairs.append((who, track))
     together = np.zeros(np.max(pairs, axis=0) + 1)
     np.add.at(together, tuple(np.transpose(pairs)), 1)
-    return switches, together[linear_sum_assignment(-together)].sum(), len(pairs), seconds
+    right = together[linear_sum_assignment(-together)].sum()
+    return switches, returns, right, len(pairs), seconds
 
 
 def embedded_clip(embed, seed, scene):
@@ -134,14 +138,16 @@ def main():
     parser.add_argument("--clips", type=int, default=8, help="for each scene")
     seeds = range(parser.parse_args().clips)
     embed = d2t.Embedder(imagenet_resnet18())
-    print("| Scene | Appearance | Switches | Right id | ms a frame |\n|---|---|---|---|---|")
+    print("| Scene | Appearance | Switches | Of them, back | Right id | ms a frame |")
+    print("| --- " * 6 + "|")
     for name, scene in SCENES.items():
         clips = [embedded_clip(embed, seed, scene) for seed in seeds]
         for appearance in ("no", "yes"):
             scores = [score(frames, appearance == "yes") for frames in clips]
-            switches, right, total, seconds = np.sum(scores, axis=0)
+            switches, returns, right, total, seconds = np.sum(scores, axis=0)
             pace = 1000 * seconds / sum(map(len, clips))
-            print(f"| {name} | {appearance} | {switches:.0f} | {right / total:.1%} | {pace:.2f} |")
+            counts = f"{switches:.0f} | {returns:.0f}"
+            print(f"| {name} | {appearance} | {counts} | {right / total:.1%} | {pace:.2f} |")
 
 
 if __name__ == "__main__":
