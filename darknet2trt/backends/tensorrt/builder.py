@@ -1,6 +1,7 @@
 """Builds a graph into a serialised TensorRT plan."""
 
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import nullcontext
 from typing import Any
 
@@ -17,6 +18,8 @@ Checkpoint = Callable[[float], None]
 
 PORTABLE_GPUS = ("sm_80", "sm_86", "sm_89", "sm_120", "sm_121")
 """What TensorRT-RTX builds for when it sees no GPU."""
+
+_POLL_SECONDS = 0.1
 
 
 def new_network(library: Library) -> tuple[Any, Any]:
@@ -87,41 +90,52 @@ def _build(
     config: Any,
     checkpoint: Checkpoint | None,
 ) -> bytes:
-    stops: list[BaseException] = []
-    # Without a monitor there would be no Python code, and so no Ctrl-C, until the build ends.
-    config.progress_monitor = monitor = _monitor(library, checkpoint or (lambda done: None), stops)
+    config.progress_monitor = monitor = _monitor(library)
     timings = cache.Entry("timings", str(library), str(gpu))
-    if not library.rtx:
-        timing_cache = config.create_timing_cache(timings.read() or b"")
-        config.set_timing_cache(timing_cache, False)
+    timing_cache = None if library.rtx else _timing_cache(config, timings.read() or b"")
+
+    def build() -> Any:
+        with gpu or nullcontext():
+            return builder.build_serialized_network(network, config)
 
     library.errors.clear()
-    plan = builder.build_serialized_network(network, config)
-    del monitor
-    if stops:
-        raise stops[0]
-    library.check(plan, "build the engine")
-    if not library.rtx:
+    # Not in this thread, where Ctrl-C would be raised inside the logger and swallowed by TensorRT.
+    with ThreadPoolExecutor(1, "tensorrt-builder") as thread:
+        try:
+            job = thread.submit(build)
+            while True:
+                if checkpoint:
+                    checkpoint(monitor.done)
+                if wait([job], _POLL_SECONDS).done:
+                    break
+        finally:
+            monitor.wanted = False
+    plan = library.check(job.result(), "build the engine")
+    if timing_cache is not None:
         timings.write(bytes(timing_cache.serialize()))
     return bytes(plan)
 
 
-def _monitor(library: Library, checkpoint: Checkpoint, stops: list[BaseException]) -> Any:
+def _timing_cache(config: Any, saved: bytes) -> Any:
+    """Saved timings that TensorRT rejects, as after a change of driver, give way to empty ones."""
+    timings = config.create_timing_cache(saved)
+    if timings is not None and config.set_timing_cache(timings, False):
+        return timings
+    return _timing_cache(config, b"") if saved else None
+
+
+def _monitor(library: Library) -> Any:
     class Monitor(library.trt.IProgressMonitor):  # type: ignore[name-defined]
-        outermost, steps, done = "", 1, 0.0
+        outermost, steps, done, wanted = "", 1, 0.0, True
 
         def phase_start(self, phase: str, parent: str | None, steps: int) -> None:
             if parent is None:
                 self.outermost, self.steps = phase, max(steps, 1)
 
         def step_complete(self, phase: str, step: int) -> bool:
-            try:
-                if phase == self.outermost:
-                    self.done = max(self.done, min((step + 1) / self.steps, 1.0))
-                checkpoint(self.done)
-            except BaseException as stop:  # TensorRT would swallow it.
-                stops.append(stop)
-            return not stops
+            if phase == self.outermost:
+                self.done = max(self.done, min((step + 1) / self.steps, 1.0))
+            return self.wanted
 
         def phase_finish(self, phase: str) -> None:
             """Steps say all that we show."""
