@@ -39,10 +39,11 @@ def add_to_network(
         raise Error(
             "The network must be created with NetworkDefinitionCreationFlag.STRONGLY_TYPED."
         )
-    if decode == "plugin" and not trt.hosts_plugins:
-        raise Error(f'{trt} hosts no plugins. Use decode="layers", or full TensorRT.')
+    if decode == "plugin":
+        trt.require_plugins(', or pass decode="layers"')
     if images is None:
         images = network.add_input(f"{prefix}images", trt.trt.float32, (1, *model.input_shape))
+        trt.check(images, f"add the input `{prefix}images`. Give each model its own `prefix`")
     if tuple(images.shape)[1:] != model.input_shape or images.dtype != trt.trt.float32:
         raise Error(
             f"{model.name} takes float32 (N, {', '.join(map(str, model.input_shape))}), but "

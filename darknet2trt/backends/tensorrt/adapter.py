@@ -1,33 +1,27 @@
 """The one adapter that makes any of our plugins a TensorRT `IPluginV3`, with its creator."""
 
+import ctypes
 import functools
 import threading
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from darknet2trt.backends.tensorrt.library import Library
-from darknet2trt.errors import DeviceError
 from darknet2trt.graph import Array
 from darknet2trt.plugins import PLUGINS, DeviceTensor, Plugin
 
 VERSION, NAMESPACE = "1", ""
 _lock = threading.Lock()
-_added: list[Any] = []  # `add_plugin_v3` does not keep its plugin alive.
 
 
 def add_plugin(
     library: Library, network: Any, plugin: Plugin, inputs: Sequence[Any], name: str
 ) -> list[Any]:
     """Adds `plugin` to a network as a layer, and returns its outputs."""
-    if not library.hosts_plugins:
-        raise DeviceError(
-            f"{library} hosts no plugins, so {plugin.name} cannot be a layer of its networks. "
-            "Use full TensorRT 10.3 or later (`pip install tensorrt`)."
-        )
     register(library)
-    _added.append(hosted := adapt(library, plugin))
+    hosted = adapt(library, plugin)
     layer = library.check(network.add_plugin_v3(list(inputs), [], hosted), f"add {plugin.name}")
     layer.name = name
     return [layer.get_output(index) for index in range(layer.num_outputs)]
@@ -39,6 +33,7 @@ def adapt(library: Library, plugin: Plugin) -> Any:
 
 def register(library: Library) -> dict[str, Any]:
     """Lets this process load engines that hold our plugins. Returns the creators by name."""
+    library.require_plugins()
     with _lock:
         return _creators(library)
 
@@ -57,8 +52,13 @@ def _classes(library: Library) -> tuple[Any, Any]:
     """The adapter and the creator, which must derive from this library's own bases."""
     trt = library.trt
 
-    def field(name: str, array: Array) -> Any:
-        return trt.PluginField(name, array, getattr(trt.PluginFieldType, array.dtype.name.upper()))
+    def collection(arrays: Mapping[str, Array]) -> Any:
+        """TensorRT keeps pointers into the result and into the arrays: the caller holds both."""
+        fields = [
+            trt.PluginField(name, array, getattr(trt.PluginFieldType, array.dtype.name.upper()))
+            for name, array in arrays.items()
+        ]
+        return trt.PluginFieldCollection_(trt.PluginFieldCollection(fields))
 
     bases = (trt.IPluginV3, trt.IPluginV3OneCore, trt.IPluginV3OneBuild, trt.IPluginV3OneRuntime)
 
@@ -70,7 +70,15 @@ def _classes(library: Library) -> tuple[Any, Any]:
             self.plugin_name, self.plugin_version = plugin.name, VERSION
             self.plugin_namespace = NAMESPACE
             self.num_outputs = len(plugin.output_shapes())
-            self._fields = plugin.fields()  # A PluginField does not keep its array alive.
+            self._arrays = plugin.fields()
+            self._fields = collection(self._arrays)
+            # Python must never free an adapter, not even at exit: `add_plugin_v3` keeps no
+            # reference, TensorRT deletes clones itself, and 10.3's destructor drops a reference
+            # that it does not own. `destroy` lets go of all but this shell.
+            ctypes.pythonapi.Py_IncRef(ctypes.py_object(self))
+
+        def destroy(self) -> None:
+            self.__dict__.clear()
 
         def get_capability_interface(self, kind: Any) -> Any:
             return self
@@ -97,7 +105,7 @@ def _classes(library: Library) -> tuple[Any, Any]:
             return self.plugin.workspace_bytes(inputs[0].max[0])
 
         def get_fields_to_serialize(self) -> Any:
-            return trt.PluginFieldCollection([field(*item) for item in self._fields.items()])
+            return self._fields
 
         def configure_plugin(self, inputs: Any, outputs: Any) -> None:
             """Everything is fixed by the fields."""
@@ -135,7 +143,7 @@ def _classes(library: Library) -> tuple[Any, Any]:
             self.kind = kind
             self.name, self.plugin_version, self.plugin_namespace = kind.name, VERSION, NAMESPACE
             self._empty = {name: np.empty(0, dtype) for name, dtype in kind.field_types.items()}
-            self.field_names = trt.PluginFieldCollection([field(*x) for x in self._empty.items()])
+            self.field_names = collection(self._empty)
 
         def create_plugin(self, name: str, fields: Any, phase: Any) -> Any:
             types = self.kind.field_types

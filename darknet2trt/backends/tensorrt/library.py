@@ -12,6 +12,8 @@ from collections import deque
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
+import numpy as np
+
 from darknet2trt.errors import DeviceError, check_choice
 
 log = logging.getLogger(__name__)
@@ -35,6 +37,11 @@ class Library:
         return str(self.trt.__version__)
 
     @property
+    def release(self) -> tuple[int, ...]:
+        """The major and minor version."""
+        return _release(self.version)
+
+    @property
     def rtx(self) -> bool:
         return self.package == "tensorrt_rtx"
 
@@ -45,7 +52,23 @@ class Library:
 
     @property
     def hosts_plugins(self) -> bool:
-        return hasattr(self.trt.INetworkDefinition, "add_plugin_v3")
+        return hasattr(self.trt.INetworkDefinition, "add_plugin_v3") and self._reads_fields
+
+    @functools.cached_property
+    def _reads_fields(self) -> bool:
+        """Bindings older than NumPy 2, such as 10.3's, repeat a field's first value under it."""
+        values = np.array([1, 2], np.int32)
+        field = self.trt.PluginField("probe", values, self.trt.PluginFieldType.INT32)
+        return np.array_equal(field.data, values)
+
+    def require_plugins(self, otherwise: str = "") -> None:
+        if self.hosts_plugins:
+            return
+        if self.rtx:
+            problem = "hosts no plugins. Use full TensorRT (`pip install tensorrt`)"
+        else:
+            problem = 'misreads plugins under NumPy 2. Update it, or reinstall with "numpy<2"'
+        raise DeviceError(f"{self} {problem}{otherwise}.")
 
     def __str__(self) -> str:
         return title(self.package, self.version)
@@ -53,7 +76,8 @@ class Library:
     def check(self, result: T | None, action: str) -> T:
         """TensorRT reports failure as None or False, and gives the reason to its logger."""
         if result is None or result is False:
-            reasons = "".join(f"\n  {self.errors.popleft()}" for _ in range(len(self.errors)))
+            reasons = "".join(f"\n  {error}" for error in self.errors.copy())
+            self.errors.clear()
             raise DeviceError(f"{self} could not {action}.{reasons}")
         return result
 
@@ -62,9 +86,13 @@ def title(package: str, version: str) -> str:
     return f"{'TensorRT-RTX' if package == 'tensorrt_rtx' else 'TensorRT'} {version}"
 
 
+def _release(version: str) -> tuple[int, ...]:
+    return tuple(map(int, version.split(".")[:2]))
+
+
 def installed() -> Library:
     """Full TensorRT if it is there, else TensorRT-RTX; `DARKNET2TRT_TENSORRT` overrides that."""
-    if package := os.environ.get("DARKNET2TRT_TENSORRT", "").lower().replace("-", "_"):
+    if package := os.environ.get("DARKNET2TRT_TENSORRT", "").strip().lower().replace("-", "_"):
         check_choice("DARKNET2TRT_TENSORRT", package, PACKAGES)
         return named(package)
     failure = DeviceError(
@@ -95,7 +123,7 @@ def _load(package: str) -> Library:
         trt = importlib.import_module(package)
     except (ImportError, OSError) as error:
         raise DeviceError(f"Cannot import {package}: {error}. Install it with pip.") from error
-    if package == "tensorrt" and tuple(map(int, trt.__version__.split(".")[:2])) < _OLDEST:
+    if package == "tensorrt" and _release(trt.__version__) < _OLDEST:
         raise DeviceError(f"TensorRT {trt.__version__} is too old. Install 10.3 or later.")
     errors: deque[str] = deque(maxlen=3)
 
