@@ -1,5 +1,6 @@
 """Turns `device=` into a GPU that can do the work, or into the reason why there is none."""
 
+import importlib.metadata
 import logging
 import re
 from pathlib import Path
@@ -12,7 +13,7 @@ from darknet2trt.errors import DeviceError
 log = logging.getLogger(__name__)
 
 _OLDEST_CARD = 75  # Turing, for TensorRT 10.5 and CUDA 13 alike
-_HOPPER = 90
+_VOLTA, _HOPPER = 70, 90
 
 
 class _NoGpu(DeviceError):
@@ -57,7 +58,8 @@ def _open(index: int) -> Gpu:
     if have < need:
         raise DeviceError(
             f"the NVIDIA driver is for CUDA {have}, but the installed packages need CUDA {need}. "
-            "Update to driver 580 or later, or install the `cuda12` extra and `tensorrt-cu12`."
+            "Update to driver 580 or later, or install the `cuda12` extra and `tensorrt-cu12`; on "
+            "a Jetson, the `jetson` extra."
         )
     count = driver.call("cuDeviceGetCount")
     if index >= count:
@@ -83,9 +85,26 @@ def _missing_driver() -> DeviceError:
 
 def _check_tensorrt(gpu: Gpu) -> None:
     chosen = library.installed()
-    newer = tuple(map(int, chosen.version.split(".")[:2])) > (1, 6)
-    if chosen.rtx and newer and gpu.capability == _HOPPER:
+    if driver.call("cuDriverGetVersion") < 13000 and _only_for_cuda_13(chosen.package):
+        raise DeviceError(
+            f"the NVIDIA driver is for CUDA 12, but the installed {chosen} needs CUDA 13. "
+            "Run `pip install tensorrt-cu12`, or update to driver 580 or later."
+        )
+    oldest = _VOLTA if not chosen.rtx and chosen.release < (10, 5) else _OLDEST_CARD
+    if gpu.capability < oldest:
+        raise DeviceError(
+            f"{gpu} is too old for {chosen}, which needs sm_{oldest}. Use a newer card, or "
+            "export with `convert -o x.onnx` for another runtime."
+        )
+    if chosen.rtx and chosen.release > (1, 6) and gpu.capability == _HOPPER:
         raise DeviceError(
             f"{chosen} refuses {gpu}. Run `pip install tensorrt`, or go back to "
             "tensorrt-rtx==1.6.1.120."
         )
+
+
+def _only_for_cuda_13(package: str) -> bool:
+    def has(cuda: int) -> bool:
+        return any(importlib.metadata.distributions(name=f"{package}_cu{cuda}_libs"))
+
+    return has(13) and not has(12)

@@ -1,3 +1,4 @@
+import importlib.util
 import os
 import subprocess
 import sys
@@ -13,6 +14,10 @@ def pytest_collection_modifyitems(items):
         for item in items:
             if item.get_closest_marker("gpu"):
                 item.add_marker(pytest.mark.skip(reason="needs an NVIDIA GPU"))
+    if not importlib.util.find_spec("tensorrt_rtx"):
+        for item in items:
+            if item.get_closest_marker("builder"):
+                item.add_marker(pytest.mark.skip(reason="needs TensorRT-RTX"))
 
 
 @pytest.fixture(scope="session", autouse=True)
