@@ -27,6 +27,17 @@ def observe(
         yield {value: tensor[0] for value, tensor in zip(values, tensors, strict=True)}
 
 
+def channel_peaks(
+    graph: Graph, values: Sequence[Value], inputs: Iterable[Array]
+) -> dict[Value, Array]:
+    """The largest magnitude in each channel of each (channels, height, width) value."""
+    runs = observe(graph, values, inputs, lambda x: ops.Reduce("max", (1, 2))(ops.Unary("abs")(x)))
+    found = dict.fromkeys(values, np.zeros(1, np.float32))
+    for run in runs:
+        found = {value: np.maximum(found[value], run[value].ravel()) for value in values}
+    return found
+
+
 def peaks(graph: Graph, values: Sequence[Value], inputs: Iterable[Array]) -> dict[Value, float]:
     """The largest magnitude that each value reaches."""
 

@@ -133,6 +133,9 @@ def _engine_facts(engine: "Metadata") -> dict[str, str]:
 
     facts = _common_facts(engine)
     facts["Precision"] = engine.precision.upper()
+    if engine.calibration:
+        facts["INT8"] = engine.calibration.summary
+        facts["In FP16"] = ", ".join(engine.calibration.kept) or "no convolution"
     if engine.fp32_layers:
         facts["In FP32"] = ", ".join(engine.fp32_layers)
     facts["Batch"] = " to ".join(map(str, sorted({engine.min_batch, engine.max_batch})))

@@ -63,6 +63,7 @@ def build_engine(
         architectures=(f"sm_{gpu.capability}",) if gpu else builder.PORTABLE_GPUS,
         plan_sha256=hashlib.sha256(plan).hexdigest(),
         warnings=prepared.warnings,
+        calibration=recipe.calibration,
     )
     return Engine(plan, metadata)
 

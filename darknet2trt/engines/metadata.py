@@ -18,6 +18,7 @@ from darknet2trt.graph import Shape
 from darknet2trt.graph.heads import Head
 from darknet2trt.graph.packing import Packing
 from darknet2trt.limits import Limits
+from darknet2trt.quantisation.calibration import Calibration
 from darknet2trt.settings import Preprocessing, Suppression, Task
 
 FORMAT_VERSION = 1
@@ -65,10 +66,12 @@ class Metadata:
     sources: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
     load_options: Mapping[str, Any] = field(default_factory=dict)
     warnings: tuple[str, ...] = ()
+    calibration: Calibration | None = None
 
     def to_json(self) -> dict[str, Any]:
         heads = [head.to_json() for head in self.heads]
-        return {"format_version": FORMAT_VERSION} | asdict(self) | {"heads": heads}
+        own_forms = {"heads": heads, "calibration": self.calibration and self.calibration.to_json()}
+        return {"format_version": FORMAT_VERSION} | asdict(self) | own_forms
 
     @staticmethod
     def from_json(data: Mapping[str, Any]) -> Metadata:
@@ -84,6 +87,7 @@ class Metadata:
             packing=data["packing"] and Packing(**data["packing"]),
             outputs=tuple(TensorInfo(**tuples(output)) for output in data["outputs"]),
             heads=tuple(map(Head.from_json, data["heads"])),
+            calibration=data.get("calibration") and Calibration.from_json(data["calibration"]),
         )
         return Metadata(**values)
 
@@ -152,11 +156,15 @@ def read_engine(path: Path) -> Engine:
     return Engine(plan, metadata, path)
 
 
-def write_engine(engine: Engine, path: Path) -> list[Path]:
+def write_engine(
+    engine: Engine, path: Path, others: Mapping[Path, bytes] | None = None
+) -> list[Path]:
+    """`others` are more files that are written with it, or not at all."""
     lines = (f"  {json.dumps(k)}: {json.dumps(v)}" for k, v in engine.metadata.to_json().items())
     text = "{\n" + ",\n".join(lines) + "\n}\n"  # One line for each field.
-    write_together({path: engine.plan, metadata_path(path): text.encode()})
-    return [path, metadata_path(path)]
+    contents = {path: engine.plan, metadata_path(path): text.encode(), **(others or {})}
+    write_together(contents)
+    return list(contents)
 
 
 def file_hash(path: Path) -> str:

@@ -62,7 +62,7 @@ def prepare(
     overflowing = overflowing_layers(graph, probe_inputs(model)) if half else []
     graph = replace(graph, fp32_layers=graph.fp32_layers | set(overflowing))
     if recipe.calibration:
-        graph = quantise.quantise(graph, recipe.calibration.steps)
+        graph = quantise.quantise(graph, recipe.calibration.sites)
 
     private = recipe.decode == "plugin" and bool(graph.heads) and Decode.supports(graph.heads)
     if recipe.decode != "none" and not private:

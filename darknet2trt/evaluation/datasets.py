@@ -96,7 +96,7 @@ def _difficult_file(line: str, listing: Path) -> Path | None:
 
 
 def _labelled(source: Path, classes: int) -> list[Sample]:
-    images = _in_folder(source) if os.path.isdir(source) else list(_listed(source))
+    images = _in_folder(source) if os.path.isdir(source) else list(listed_images(source))
     if not images:
         raise fault("has no images.", source)
     files = [next(filter(os.path.isfile, _label_places(x.absolute())), None) for x in images]
@@ -131,7 +131,7 @@ def _in_folder(folder: Path) -> list[Path]:
     )
 
 
-def _listed(listing: Path) -> Iterator[Path]:
+def listed_images(listing: Path) -> Iterator[Path]:
     for number, line in _lines(listing):
         image = find_path(line, listing.parent)
         if image is None or not image.is_file():

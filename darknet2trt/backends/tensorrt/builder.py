@@ -40,6 +40,7 @@ def build_plan(
     graph: Graph,
     batches: range,
     *,
+    input_name: str = INPUT,
     decode_inside: bool = False,
     checkpoint: Checkpoint | None = None,
 ) -> bytes:
@@ -52,7 +53,7 @@ def build_plan(
     with gpu or nullcontext():
         builder, network = new_network(library)
         shape = (batches[0] if len(batches) == 1 else -1, *graph.input.shape)
-        image = network.add_input(INPUT, getattr(library.trt, graph.input.dtype), shape)
+        image = network.add_input(input_name, getattr(library.trt, graph.input.dtype), shape)
         outputs = assemble(library, network, graph, library.check(image, "add the input"))
         if decode_inside:
             outputs = add_decode(library, network, graph, list(outputs.values()))
@@ -66,7 +67,7 @@ def build_plan(
         if len(batches) > 1:
             profile = builder.create_optimization_profile()
             least, most = ((size, *graph.input.shape) for size in (batches[0], batches[-1]))
-            profile.set_shape(INPUT, least, most, most)
+            profile.set_shape(input_name, least, most, most)
             config.add_optimization_profile(profile)
         return _build(library, gpu, builder, network, config, checkpoint)
 

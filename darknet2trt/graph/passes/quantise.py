@@ -3,17 +3,30 @@
 import functools
 from collections import Counter
 from collections.abc import Mapping
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
 
 from darknet2trt.graph import ops
-from darknet2trt.graph.graph import Graph
+from darknet2trt.graph.graph import Graph, claim
 from darknet2trt.graph.ops import Array, Value
 
 LEVELS = 127
 _HALF = np.finfo(np.float16)
+_SCALE_FREE = ("relu", "leaky", "relie", "ramp")  # f(a * x) = a * f(x) for a > 0
+
+
+@dataclass(frozen=True, kw_only=True)
+class Rounding:
+    """How one site is rounded. Calibration files store these fields by name."""
+
+    step: float
+    """The value of one INT8 unit."""
+    gains: tuple[float, ...] = ()
+    """Of a depthwise convolution: what each channel is first multiplied by, to fill the range."""
+    means: tuple[float, ...] = ()
+    """Of a convolution: each input channel's mean, after the gains."""
 
 
 class Site(NamedTuple):
@@ -27,6 +40,13 @@ class Site(NamedTuple):
     @property
     def tensor(self) -> Value:
         return self.reader.inputs[self.position]
+
+    @property
+    def depthwise(self) -> bool:
+        return isinstance(self.reader.op, ops.Conv) and self.reader.op.kernel.shape[1] == 1
+
+    def needs_fp32(self, graph: Graph) -> bool:
+        return bool({self.reader.layer, self.conv.layer} & graph.fp32_layers)
 
 
 def find_sites(graph: Graph) -> dict[str, Site]:
@@ -54,33 +74,73 @@ def _skip(graph: Graph, value: Value) -> Site | None:
     return None
 
 
-def quantise(graph: Graph, steps: Mapping[str, float]) -> Graph:
-    """Conv(x)  becomes  Conv(ThroughInt8(x)) with a rounded kernel, at each site in `steps`.
+def quantise(graph: Graph, roundings: Mapping[str, Rounding]) -> Graph:
+    """Conv(x)  becomes  Conv(ThroughInt8(x)) with a rounded kernel, at each of the named sites.
 
     Layers that must stay in FP32 are left alone.
     """
-    chosen = {
-        site.reader: (site.position, float(as_half(steps[name])))
-        for name, site in find_sites(graph).items()
-        if name in steps and not {site.reader.layer, site.conv.layer} & graph.fp32_layers
-    }
+    graph = _equalise(graph, roundings)
+    chosen = _chosen(graph, roundings)
 
     @functools.cache
-    def rounded(x: Value, step: float) -> Value:
-        return ops.ThroughInt8(step)(x)
+    def through_int8(x: Value, step: float) -> Value:
+        return ops.ThroughInt8(float(_as_half(step)))(x)
 
     def rule(value: Value, inputs: tuple[Value, ...]) -> Value | None:
         if value not in chosen:
             return None
-        op, (position, step) = value.op, chosen[value]
-        if isinstance(op, ops.Conv):
-            op = replace(op, kernel_steps=as_half(np.abs(op.kernel).max(axis=(1, 2, 3)) / LEVELS))
-        return op(*(rounded(x, step) if i == position else x for i, x in enumerate(inputs)))
+        op, (position, rounding), operands = value.op, chosen[value], list(inputs)
+        operands[position] = through_int8(inputs[position], rounding.step)
+        return (_round_kernel(op, rounding) if isinstance(op, ops.Conv) else op)(*operands)
 
     return graph.rewrite(rule)
 
 
-def as_half(steps: Array | float) -> Array:
+def _chosen(graph: Graph, roundings: Mapping[str, Rounding]) -> dict[Value, tuple[int, Rounding]]:
+    return {
+        site.reader: (site.position, roundings[name])
+        for name, site in find_sites(graph).items()
+        if name in roundings and not site.needs_fp32(graph)
+    }
+
+
+def _equalise(graph: Graph, roundings: Mapping[str, Rounding]) -> Graph:
+    """Depthwise(x)  becomes  Depthwise(x * gains) with its kernel divided by the gains."""
+    chosen = _chosen(graph, roundings)
+
+    def rule(value: Value, inputs: tuple[Value, ...]) -> Value | None:
+        op = value.op
+        if not (value in chosen and isinstance(op, ops.Conv) and chosen[value][1].gains):
+            return None
+        (x,), gains = inputs, np.array(chosen[value][1].gains, np.float32)
+        for_filters = np.repeat(gains, len(op.kernel) // len(gains))
+        op = replace(op, kernel=op.kernel / for_filters[:, None, None, None])
+        # Where the convolution before can take the gains, they cost nothing.
+        scales = isinstance(x.op, ops.Activation) and x.op.name in _SCALE_FREE
+        source, old = (x.inputs[0], value.inputs[0].inputs[0]) if scales else (x, value.inputs[0])
+        private = graph.only_user(old) and graph.only_user(value.inputs[0])
+        if not (private and isinstance(source.op, ops.Conv)):
+            return op(x * gains[:, None, None])
+        bias = None if source.op.bias is None else source.op.bias * gains
+        louder = replace(source.op, kernel=source.op.kernel * gains[:, None, None, None], bias=bias)
+        y = louder(*source.inputs)
+        return op(claim(x.op(y) if scales else y, source.layer))
+
+    return graph.rewrite(rule)
+
+
+def _round_kernel(conv: ops.Conv, rounding: Rounding) -> ops.Conv:
+    """Rounding shifts each filter's mean output, so its bias shifts back."""
+    steps = _as_half(np.abs(conv.kernel).max(axis=(1, 2, 3)) / LEVELS)
+    per_filter = steps[:, None, None, None]
+    kernel = np.rint(conv.kernel / per_filter) * per_filter
+    errors = (kernel - conv.kernel).sum(axis=(2, 3)).reshape(conv.groups, -1, kernel.shape[1])
+    shift = (errors * np.reshape(rounding.means, (conv.groups, 1, -1))).sum(axis=2).ravel()
+    bias = -shift if conv.bias is None else conv.bias - shift
+    return replace(conv, kernel=kernel, bias=bias.astype(np.float32), kernel_steps=steps)
+
+
+def _as_half(steps: Array | float) -> Array:
     """Positive steps that FP16 holds exactly, so that they are the same in either precision."""
     # Below FP16's normal range the spacing is coarse, and rounding down would clip.
     tiny = float(_HALF.smallest_subnormal)

@@ -1,0 +1,1 @@
+"""Files for other programs: ONNX, and the folders that Triton and DeepStream load."""
