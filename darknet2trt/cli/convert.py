@@ -1,5 +1,6 @@
 """`darknet2trt convert`."""
 
+import shlex
 from dataclasses import replace
 from enum import Enum
 from pathlib import Path
@@ -24,6 +25,8 @@ class Format(str, Enum):
     engine = "engine"
     onnx = "onnx"
     tkdnn = "tkdnn"
+    triton = "triton"
+    deepstream = "deepstream"
 
 
 @takes_model("MODEL [WEIGHTS]")
@@ -34,13 +37,25 @@ def convert(
         Precision | None,
         typer.Option(case_sensitive=False, help="Default: fp16 for engines, fp32 for ONNX."),
     ] = None,
-    batch: Annotated[int, typer.Option(min=1, help="The engine takes any batch up to this.")] = 1,
+    calibrate: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="IMAGES",
+            help="For INT8: a folder, glob, .txt list or video; or a saved .calibration.json.",
+        ),
+    ] = None,
+    batch: Annotated[
+        int | None, typer.Option(min=1, help="The largest batch. Default: 1, and 8 for Triton.")
+    ] = None,
     decode: Annotated[
         DecodeMode, typer.Option(help="`layers` and `none` make engines that need nothing of ours.")
     ] = DecodeMode.plugin,
     format: Annotated[
         Format | None, typer.Option(help="Default: from the suffix of --out.")
     ] = None,
+    onnx: Annotated[
+        bool, typer.Option("--onnx", help="Give Triton or DeepStream ONNX, never a plan.")
+    ] = False,
     device: Annotated[
         str, typer.Option(metavar="auto|cpu|cuda:N", help="The GPU to build for.")
     ] = "auto",
@@ -50,7 +65,11 @@ def convert(
 ) -> None:
     """Convert a model to a TensorRT engine, or to another format."""
     from darknet2trt import conversion
+    from darknet2trt.video.discover import is_media
 
+    if calibrate:  # The shell makes several arguments of `--calibrate photos/*.jpg`.
+        calibrate = calibrate + [name for name in inputs.rest if is_media(name)]
+        inputs = replace(inputs, rest=[name for name in inputs.rest if not is_media(name)])
     if inputs.rest and inputs.load_options["weights"] is None:  # WEIGHTS of any name, or a folder
         options = inputs.load_options | {"weights": inputs.rest[0]}
         inputs = replace(inputs, load_options=options, rest=inputs.rest[1:])
@@ -61,14 +80,29 @@ def convert(
             model,
             out,
             precision=chosen(precision),
+            calibrate=calibrate or None,
             batch=batch,
             decode=decode.value,
             format=chosen(format),
+            onnx=onnx,
             device=device,
             verify=verify,
             progress=lambda stage, fraction: report(stage, fraction, 1),
         )
-    print(describe(result, out))
+    print(describe(result, out) + _about_int8(result))
+
+
+def _about_int8(result: "Conversion") -> str:
+    from darknet2trt.quantisation.calibration import Calibration
+
+    if not result.metadata.get("calibration"):
+        return ""
+    calibration = Calibration.from_json(result.metadata["calibration"])
+    return (
+        f"\n  INT8:     {calibration.summary}"
+        f"\n  Not INT8: {count(len(calibration.kept), 'convolution')}"
+        f"\n  Reuse:    --calibrate {shlex.quote(str(result.files[-1]))}"
+    )
 
 
 def describe(result: "Conversion", out: Path) -> str:
@@ -76,6 +110,13 @@ def describe(result: "Conversion", out: Path) -> str:
 
     size = f"{sum(path.stat().st_size for path in result.files) / 1e6:.1f} MB"
     info = result.metadata
+    if "carries" in info:
+        kind = "ONNX" if info["carries"] == "onnx" else "a TensorRT plan"
+        title_line = (
+            f"Wrote {out} ({size}), with the model as {kind} in {info['precision'].upper()}, "
+            f"for batches up to {info['max_batch']}."
+        )
+        return "\n  ".join([title_line, *map(str, result.files)])
     if "plan_sha256" not in info:
         return f"Wrote {out} ({count(len(result.files), 'file')}, {size})."
     _, height, width = info["input_shape"]

@@ -12,6 +12,7 @@ from darknet2trt.plugins import Decode
 from darknet2trt.quantisation.calibration import Calibration
 
 MAX_BATCH = 1024
+PRECISIONS = ("fp32", "fp16", "int8")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -27,7 +28,7 @@ class Recipe:
     """What INT8 needs. Its graphs must get no other rewrite: the steps fit the plain tensors."""
 
     def __post_init__(self) -> None:
-        check_choice("precision", self.precision, ("fp32", "fp16", "int8"))
+        check_choice("precision", self.precision, PRECISIONS)
         if self.precision == "int8" and self.calibration is None:
             raise Error(
                 "INT8 needs pictures to calibrate on. Make an engine first: "
@@ -43,14 +44,16 @@ class Prepared:
     graph: Graph
     """In primitive ops. Its `heads` are those still to decode."""
     overflowing: tuple[str, ...]
+    calibration: Calibration | None = None
 
     @property
     def warnings(self) -> tuple[str, ...]:
+        doubts = self.calibration.warnings if self.calibration else ()
         if not self.overflowing:
-            return ()
+            return doubts
         shown, more = ", ".join(self.overflowing[:12]), len(self.overflowing) - 12
         shown += f" and {more} more" if more > 0 else ""
-        return (f"These layers stay in FP32, as FP16 ends at {HALF_MAX:.0f}: {shown}.",)
+        return (f"These layers stay in FP32, as FP16 ends at {HALF_MAX:.0f}: {shown}.", *doubts)
 
 
 def prepare(
@@ -70,4 +73,5 @@ def prepare(
     graph = basic.expand_activations(graph)
     if half:
         graph = precision.to_half(graph)
-    return Prepared(graph if private else precision.float_outputs(graph), tuple(overflowing))
+    graph = graph if private else precision.float_outputs(graph)
+    return Prepared(graph, tuple(overflowing), recipe.calibration)

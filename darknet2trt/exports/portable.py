@@ -18,6 +18,7 @@ class Payload:
     is_plan: bool
     graph: Graph
     recipe: Recipe
+    warnings: tuple[str, ...]
 
 
 def described(model: Model, recipe: Recipe) -> dict[str, Any]:

@@ -22,8 +22,6 @@ from darknet2trt.runtime.preprocess import network_input
 
 # Each is a drift to reach, and the share of the arithmetic that must stay in INT8 on the way.
 _GOOD, _BEARABLE = (0.05, 0.8), (0.1, 0.25)
-_POOR_AGREEMENT, _POOR_DRIFT = 0.9, 0.15
-_FEW_PICTURES = 16
 
 _JUDGED_PICTURES = 32
 _TRIAL_BUDGET = 4e12  # multiply-adds for trying layers singly; past it, neighbours go together
@@ -78,33 +76,13 @@ def calibrate(model: Model, pictures: Iterable[Array], report: Report) -> Calibr
     )
 
 
-def doubts(calibration: Calibration) -> tuple[str, ...]:
-    """What its user should be warned of."""
-    warnings = []
-    if calibration.agreement is None:
-        warnings.append(
-            f"{calibration.model} finds no object in the calibration pictures, so INT8's accuracy "
-            "is unknown. Calibrate on pictures like those that it will see."
-        )
-    elif calibration.agreement < _POOR_AGREEMENT or calibration.drift > _POOR_DRIFT:
-        warnings.append(
-            f"INT8 agrees poorly with FP32: {calibration.agreement:.0%} of the answers are the "
-            f"same (poor below {_POOR_AGREEMENT:.0%}), and the drift is {calibration.drift:.2f} "
-            f"(poor above {_POOR_DRIFT}). Use --precision fp16, or check it on labelled images."
-        )
-    if calibration.pictures < _FEW_PICTURES:
-        warnings.append(
-            f"Calibration pictures: only {calibration.pictures}. Others may pass the ranges that "
-            f"these set, and agree less than reported. Give at least {_FEW_PICTURES}."
-        )
-    return tuple(warnings)
-
-
-def multiply_adds(value: Value) -> int:
-    op, (size, *_) = value.op, [x.shape for x in value.inputs] or [()]
-    if isinstance(op, ops.Conv | ops.Deconv):
-        return op.kernel.size * math.prod((value.shape if isinstance(op, ops.Conv) else size)[1:])
-    return math.prod(value.shape) * size[-1] if isinstance(op, ops.MatMul) else 0
+def _multiply_adds(value: Value) -> int:
+    op = value.op
+    if isinstance(op, ops.Conv):
+        return op.kernel.size * math.prod(value.shape[1:])
+    if isinstance(op, ops.Deconv):
+        return op.kernel.size * math.prod(value.inputs[0].shape[1:])
+    return math.prod(value.shape) * value.inputs[0].shape[-1] if isinstance(op, ops.MatMul) else 0
 
 
 def _suits_int8(graph: Graph, site: Site) -> bool:
@@ -127,12 +105,12 @@ class _Trials:
     ) -> None:
         self._task, self._graph, self._sites, self._roundings = model.task, graph, sites, roundings
         self._report, self._done = report, 0.3
-        self._total = sum(map(multiply_adds, graph.values))
+        self._total = sum(map(_multiply_adds, graph.values))
         pairs = zip(inputs, self._run(graph, inputs), strict=True)
         self._cases = sorted(pairs, key=lambda case: -strength(case[1]))  # the most telling first
 
     def share(self, convs: Iterable[Value]) -> float:
-        return sum(map(multiply_adds, convs)) / self._total
+        return sum(map(_multiply_adds, convs)) / self._total
 
     def roundings_of(self, convs: Iterable[Value]) -> dict[str, Rounding]:
         wanted = set(convs)

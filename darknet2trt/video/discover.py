@@ -72,6 +72,10 @@ def is_image(path: StrPath) -> bool:
     return Path(path).suffix.lower() in IMAGE_SUFFIXES
 
 
+def is_media(path: StrPath) -> bool:
+    return is_image(path) or Path(path).suffix.lower() in VIDEO_SUFFIXES
+
+
 def _expand(item: object) -> Iterator[str]:
     if not isinstance(item, str | os.PathLike):
         raise SourceError(f"A source must be a file, folder or glob, not {type(item).__name__}.")
@@ -95,7 +99,6 @@ def _media(paths: list[str]) -> list[str]:
     def natural(path: str) -> list[str | int]:
         return [int(x) if i % 2 else x for i, x in enumerate(re.split(r"([0-9]+)", path))]
 
-    suffixes = IMAGE_SUFFIXES | VIDEO_SUFFIXES
     return sorted(
-        (p for p in paths if Path(p).suffix.lower() in suffixes and os.path.isfile(p)), key=natural
+        (p for p in paths if is_media(p) and os.path.isfile(p)), key=natural
     )

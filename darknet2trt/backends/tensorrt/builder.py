@@ -34,6 +34,19 @@ def new_network(library: Library) -> tuple[Any, Any]:
     return builder, library.check(builder.create_network(flags), "create a network")
 
 
+def check_int8(library: Library, gpu: Gpu | None) -> None:
+    """Says now what the builder would say after calibration, as an internal error."""
+    old = tuple(map(int, library.version.split(".")[:2])) < (1, 7)
+    hopper = gpu is not None and gpu.capability == 90
+    if library.rtx and (old or hopper):
+        problem = f"on {gpu}" if hopper else "convolutions"
+        upgrade = "" if hopper else " or, for RTX cards, TensorRT-RTX 1.7"
+        raise DeviceError(
+            f"{library} cannot build INT8 {problem}. Use full TensorRT (`pip install tensorrt`)"
+            f"{upgrade}; or write the same INT8 network with `-o x.onnx`."
+        )
+
+
 def build_plan(
     library: Library,
     gpu: Gpu | None,
