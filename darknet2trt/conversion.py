@@ -145,7 +145,7 @@ def convert(
         raise Error(f"{source} is an engine already. Convert {source.metadata.source_arguments()}.")
     if isinstance(calibrate, str | os.PathLike):
         calibrate = [calibrate]
-    given = None if calibrate is None else tuple(map(os.fspath, calibrate))
+    given = None if calibrate is None else tuple(os.fspath(x) for x in calibrate)
 
     job = _Job(source, path, precision, recipe, given, device, onnx, verify, progress, deadline)
     job.spare_own_files([path])

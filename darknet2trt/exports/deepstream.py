@@ -76,7 +76,7 @@ def _engine_name(model: Model, payload: Payload) -> str:
 
 def _config(model: Model, payload: Payload) -> str:
     steps, channels = model.preprocessing, model.input_shape[0]
-    groups = {
+    groups: dict[str, dict[str, object]] = {
         "property": {
             "gpu-id": 0,
             "gie-unique-id": 1,

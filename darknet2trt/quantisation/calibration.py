@@ -86,7 +86,8 @@ class Calibration:
             for name, x in data["sites"].items()
         }
         values = {key: value for key, value in data.items() if key != "format_version"}
-        return Calibration(**values | {"sites": sites, "kept": tuple(map(str, data["kept"]))})
+        values.update(sites=sites, kept=tuple(map(str, data["kept"])))
+        return Calibration(**values)
 
 
 def identity(model: Model) -> str:

@@ -11,7 +11,8 @@ from darknet2trt.graph import Array, Graph, Value, ops
 from darknet2trt.graph.passes.quantise import LEVELS, Rounding, Site
 
 _BINS = 2048
-_LARGEST_GAIN = 64  # A channel that was quiet in these pictures may be louder in others.
+# A channel that was quiet in these pictures may be loud in others, so its gain is held back.
+_QUIETEST, _GAIN_EXPONENT = 1 / 64, 0.7
 
 Signal = tuple[Value, bool]
 """A tensor, and whether its channels are first equalised for a depthwise convolution."""
@@ -61,7 +62,7 @@ def _gains(peaks: Array, equalised: bool) -> Array:
     """One step serves all channels. A depthwise kernel can undo a gain for each at no loss."""
     if not (equalised and peaks.any()):
         return np.ones_like(peaks)
-    return peaks.max() / np.maximum(peaks, peaks.max() / _LARGEST_GAIN)
+    return np.maximum(peaks / peaks.max(), _QUIETEST) ** -_GAIN_EXPONENT
 
 
 def _families(graph: Graph) -> dict[Value, Value]:
