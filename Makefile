@@ -20,7 +20,7 @@ lint: $(VENV)/.installed-dev
 	$(RUN) ruff format --check .
 	$(RUN) mypy
 
-# The TensorRT releases that we support but cannot install beside the default one. Each goes in a
+# The releases that we support but cannot install beside the default ones. Each goes in a
 # folder of its own, which its tests put first on the path. Needs Linux on x86-64, `cc`, and
 # Python 3.12 or older, as TensorRT 10.3 does.
 OTHERS := $(VENV)/other-tensorrt
@@ -28,11 +28,12 @@ $(OTHERS)/rtx-1.7/.installed: PACKAGES = $(addsuffix ==1.7.1.116,tensorrt-rtx-cu
 	tensorrt-rtx-cu13-bindings tensorrt-rtx-cu13-libs)
 $(OTHERS)/10.3/.installed: PACKAGES = tensorrt-cu12-bindings==10.3.0
 $(OTHERS)/numpy-1/.installed: PACKAGES = "numpy<2"
+$(OTHERS)/cuda-12/.installed: PACKAGES = "cuda-bindings<13" nvidia-cuda-nvrtc-cu12
 $(OTHERS)/10.16/.installed: PACKAGES = "tensorrt-cu13-bindings==10.16.*"
 $(OTHERS)/11.4/.installed: PACKAGES = "tensorrt-cu13-bindings==11.4.*"
 
 test-plugins: $(VENV)/.installed-dev \
-		$(foreach x,rtx-1.7 10.3 numpy-1 10.16 11.4,$(OTHERS)/$(x)/.installed)
+		$(foreach x,rtx-1.7 10.3 numpy-1 cuda-12 10.16 11.4,$(OTHERS)/$(x)/.installed)
 	PYTHONPATH=$(OTHERS)/rtx-1.7 DARKNET2TRT_OTHER_TENSORRT=$(OTHERS) \
 		$(RUN) pytest tests/backends/tensorrt/other_releases $(ARGS)
 

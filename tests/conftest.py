@@ -1,4 +1,5 @@
 import importlib.util
+import logging
 import os
 import subprocess
 import sys
@@ -24,6 +25,15 @@ def pytest_collection_modifyitems(items):
 def _private_cache(tmp_path_factory):
     """Tests never touch the user's cache, unless DARKNET2TRT_CACHE names one for them."""
     os.environ.setdefault("DARKNET2TRT_CACHE", str(tmp_path_factory.mktemp("cache")))
+
+
+@pytest.fixture(autouse=True)
+def _quiet_library(monkeypatch):
+    """The command line, when run in this process, adds a handler that prints the log."""
+    logger = logging.getLogger("darknet2trt")
+    monkeypatch.setattr(logger, "handlers", logger.handlers.copy())
+    yield
+    logger.setLevel(logging.NOTSET)
 
 
 @pytest.fixture(scope="session")
