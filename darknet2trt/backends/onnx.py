@@ -111,14 +111,20 @@ class _Writer:
 
     @translate.register
     def _conv(self, op: ops.Conv, x: str) -> str:
-        kernel, *bias = self._learned(op.kernel, op.bias)
-        if op.kernel_steps is not None:
-            kernel = self._through_int8(kernel, op.kernel_steps, axis=0)
+        if op.kernel_steps is None:
+            return self._convolve(op, x, *self._learned(op.kernel, op.bias))
+        y = self._convolve(
+            op, x, self._through_int8(self.array(op.kernel), op.kernel_steps, axis=0)
+        )
+        # ONNX Runtime would divide a Conv's own bias by both steps, which overflows FP16.
+        return (
+            y if op.bias is None else self.node("Add", y, self.array(op.bias[None, :, None, None]))
+        )
+
+    def _convolve(self, op: ops.Conv, *inputs: str) -> str:
         return self.node(
             "Conv",
-            x,
-            kernel,
-            *bias,
+            *inputs,
             kernel_shape=op.kernel.shape[2:],
             strides=op.stride,
             pads=op.pad_before + op.pad_after,
