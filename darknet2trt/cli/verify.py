@@ -71,7 +71,8 @@ def verify(
     report = full_check(model, engine, gpu, pictures)
     used = count(len(pictures), "picture") if pictures else "generated pictures"
     print(
-        f"{engine} in {engine.metadata.precision.upper()} on {gpu.name}, against FP32 on the CPU, with {used}"
+        f"{engine} in {engine.metadata.precision.upper()} on {gpu.name}, "
+        f"against FP32 on the CPU, with {used}"
     )
     _print(report, model, layers)
     if not report.agrees:

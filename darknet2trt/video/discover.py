@@ -99,6 +99,4 @@ def _media(paths: list[str]) -> list[str]:
     def natural(path: str) -> list[str | int]:
         return [int(x) if i % 2 else x for i, x in enumerate(re.split(r"([0-9]+)", path))]
 
-    return sorted(
-        (p for p in paths if is_media(p) and os.path.isfile(p)), key=natural
-    )
+    return sorted((p for p in paths if is_media(p) and os.path.isfile(p)), key=natural)
