@@ -185,6 +185,7 @@ class Detector(Predictor):
                     width=event.size[1],
                     height=event.size[0],
                     timestamp=frame.timestamp,
+                    dropped=source.dropped,
                     image=frame.image,
                 )
                 if track:

@@ -73,5 +73,7 @@ class Result(Detections):
     height: int
     timestamp: datetime | None = None
     """When a live source's frame arrived, in UTC."""
+    dropped: int = 0
+    """How many frames of a live source have been passed over so far, to keep up with it."""
     image: npt.NDArray[np.uint8] | None = field(default=None, repr=False)
     """The frame as BGR, if `stream` was given `images=True`."""

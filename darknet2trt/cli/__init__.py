@@ -9,10 +9,12 @@ import typer
 from darknet2trt.cli import convert, demo, detect, inspect, tensors, verify
 from darknet2trt.cli.console import say, show_log
 from darknet2trt.cli.eval import evaluate
+from darknet2trt.cli.usage import Command, Group
 from darknet2trt.errors import Error
 from darknet2trt.version import __version__
 
 app = typer.Typer(
+    cls=Group,
     help="Turn Darknet/YOLO models into TensorRT engines, and detect on images and video.",
     add_completion=False,
     no_args_is_help=True,
@@ -29,8 +31,8 @@ for command in (
     tensors.embed,
     verify.verify,
 ):
-    app.command()(command)
-app.command("eval")(evaluate)
+    app.command(cls=Command)(command)
+app.command("eval", cls=Command)(evaluate)
 
 
 def _version(asked: bool) -> None:

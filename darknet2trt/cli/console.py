@@ -8,14 +8,17 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
+from darknet2trt.video.addresses import without_secrets
+
 _PLAIN_INTERVAL = 10  # seconds between lines of progress in a log file
+_ECHO_SECONDS = 1  # `timeout` and launchers pass a signal on, so that it arrives twice.
 
 Report = Callable[[str, float, float | None], None]
 """Takes a description, how much is done, and the total if that is known."""
 
 
 def say(message: str) -> None:
-    print(message, file=sys.stderr, flush=True)
+    print(without_secrets(message), file=sys.stderr, flush=True)
 
 
 class _Handler(logging.Handler):
@@ -76,6 +79,7 @@ class Interruption:
         self._stop = stop
         self.armed = False
         self.signal: int | None = None
+        self._when = 0.0
 
     def __enter__(self) -> "Interruption":
         self._previous = [signal.signal(number, self._handle) for number in self._SIGNALS]
@@ -86,9 +90,11 @@ class Interruption:
             signal.signal(number, handler)
 
     def _handle(self, number: int, frame: object) -> None:
+        if self.signal and time.monotonic() - self._when < _ECHO_SECONDS:
+            return
         if self.signal or not self.armed:
             raise KeyboardInterrupt
-        self.signal = number
+        self.signal, self._when = number, time.monotonic()
         # A handler may interrupt the holder of the event's lock, so it must not take that itself.
         threading.Thread(target=self._stop.set).start()
 

@@ -53,7 +53,7 @@ def demo(
     sources = find_sources(clip)
     with Detector(engine if gpu else model, device=device) as detector, ExitStack() as files:
         sinks = [
-            open_annotated(annotated, sources, 1),
+            open_annotated(annotated, sources),
             JsonLines(str(out / "detections.jsonl"), detector.names),
         ]
         for sink in sinks:

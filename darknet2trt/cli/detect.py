@@ -1,8 +1,10 @@
 """`darknet2trt detect`."""
 
+import sys
+import threading
 from collections import Counter
 from collections.abc import Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, closing, suppress
 from enum import Enum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -54,6 +56,21 @@ def detect(
         Path | None,
         typer.Option(help="Write annotated images or video; a folder for several sources."),
     ] = None,
+    segment: Annotated[
+        float | None,
+        typer.Option(
+            min=1,
+            metavar="SECONDS",
+            help="Cut recordings of live sources to this length. Default: 600 in a folder.",
+        ),
+    ] = None,
+    show: Annotated[bool, typer.Option("--show", help="Serve a page to watch on.")] = False,
+    show_port: Annotated[
+        int, typer.Option(min=0, max=65535, help="The page's port; 0 takes a free one.")
+    ] = 8765,
+    show_host: Annotated[
+        str, typer.Option(metavar="ADDRESS", help="The page's address; 0.0.0.0 in Docker.")
+    ] = "127.0.0.1",
     result_json: Annotated[Path | None, typer.Option(help="Write Darknet's result.json.")] = None,
     save_labels: Annotated[
         Path | None, typer.Option(help="Write Darknet label files into this folder.")
@@ -76,14 +93,20 @@ def detect(
     device: DeviceOption = "auto",
     precision: PrecisionOption = None,
 ) -> None:
-    """Detect objects in images, folders, globs and videos."""
+    """Detect objects in images, folders, globs, videos, webcams and RTSP or HTTP streams."""
     from darknet2trt.detector import Detector
     from darknet2trt.outputs.darknet import LabelFiles, ResultJson
-    from darknet2trt.outputs.naming import check_not_input
+    from darknet2trt.outputs.naming import check_not_input, check_outputs
     from darknet2trt.outputs.text import JsonLines, Listing
     from darknet2trt.video.discover import find_sources
 
+    check_outputs(
+        {"--json": json, "--result-json": result_json},
+        {"--save": save, "--save-labels": save_labels},
+    )
     sources = find_sources(inputs.sources())
+    if segment is not None and not (save and any(source.live for source in sources)):
+        raise typer.BadParameter("It needs --save and a live source.", param_hint="--segment")
     check_not_input([json, result_json], sources)
     with ExitStack() as stack:
         detector = Detector(
@@ -118,25 +141,35 @@ def detect(
         if save:
             from darknet2trt.outputs.annotated import open_annotated
 
-            add(open_annotated(save, sources, stride))
+            add(open_annotated(save, sources, stride, segment))
         if json:
             add(JsonLines(json, detector.names))
         if result_json:
             add(ResultJson(result_json))
         if not json and (not sinks or all(source.still for source in sources)):
             add(Listing())
+        if show:
+            from darknet2trt.outputs.page import Page
+
+            page = stack.enter_context(closing(Page(sources, show_host, show_port)))
+            sinks.append(page)
+            say(f"Watch at {page.url}")
         outcome = run(
             detector,
             sources,
             sinks,
             files,
             stride=stride,
-            images=bool(save),
+            images=bool(save) or show,
             track=track,
             reid=reid,
         )
-    if save and outcome.frames:
-        say(f"Saved to {save}.")
+        if save and outcome.frames:
+            say(f"Saved to {save.parent if segment and not save.is_dir() else save}")
+        if show and outcome.frames and not outcome.interrupted and sys.stderr.isatty():
+            say("The page stays up until Ctrl-C.")
+            with suppress(KeyboardInterrupt):
+                threading.Event().wait()
     outcome.finish()
 
 

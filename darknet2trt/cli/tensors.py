@@ -34,7 +34,7 @@ def classify(
     precision: PrecisionOption = None,
 ) -> None:
     """Name what each image or frame shows, with a classifier."""
-    from darknet2trt.outputs.naming import check_not_input
+    from darknet2trt.outputs.naming import check_not_input, check_outputs
     from darknet2trt.outputs.sink import Lines
     from darknet2trt.plugins.greedy import best_first
     from darknet2trt.predictor import Predictor
@@ -56,15 +56,18 @@ def classify(
             entry = {
                 "source": frame.source,
                 "frame": frame.index,
-                "time": frame.time,
+                "time": round(frame.time, 6),
                 "classes": best,
             }
+            if frame.timestamp:
+                entry["timestamp"] = frame.timestamp.isoformat(timespec="milliseconds")
             lines.write(jsonlib.dumps(entry), flush=source.live)
         else:
             place = frame.source if source.still else f"{frame.source} (frame {frame.index})"
             ranks = "".join(f"\n  {x['score']:6.1%}  {x['name']}" for x in best)
             lines.write(f"{place}:{ranks}", flush=True)
 
+    check_outputs({"--json": json})
     sources = find_sources(inputs.sources())
     check_not_input([json], sources)
     with Classifier(inputs.network(), device, chosen(precision)) as classifier:
@@ -88,19 +91,23 @@ def embed(
 
     from darknet2trt.embedder import Embedder
     from darknet2trt.files import check_writable, replacing
-    from darknet2trt.outputs.naming import check_not_input
+    from darknet2trt.outputs.naming import check_not_input, check_outputs
     from darknet2trt.video.discover import find_sources
 
+    check_outputs({"--out": out, "--boxes": boxes})
     sources = find_sources(inputs.sources())
     check_not_input([out], sources)
     check_writable(out)
     regions = None if boxes is None else _read_boxes(boxes)
     rows: list[tuple[Array, str, int, Any]] = []
+    known = False
 
     def keep(source: "Source", frame: "Frame", vector: "Array") -> None:
+        nonlocal known
         if regions is None:
-            rows.append((vector, frame.source, frame.index, None))
-        elif corners := regions.get((frame.source, frame.index)):
+            return rows.append((vector, frame.source, frame.index, None))
+        known |= (frame.source, frame.index) in regions
+        if corners := regions.get((frame.source, frame.index)):
             vectors = embedder(frame.picture, corners)
             rows.extend(
                 (v, frame.source, frame.index, box) for v, box in zip(vectors, corners, strict=True)
@@ -108,9 +115,11 @@ def embed(
 
     with Embedder(inputs.network(), device=device, precision=chosen(precision)) as embedder:
         outcome = _run(embedder, sources, keep, keep_pictures=regions is not None)
-    if regions and not rows:
+    if not outcome.frames:
+        return outcome.finish()
+    if regions is not None and not known:
         raise Error(
-            f"{boxes} has no boxes for these sources. Name them as they were named to `detect`."
+            f"{boxes} has no lines for these sources. Name them as they were named to `detect`."
         )
     arrays: dict[str, Any] = {
         "embeddings": np.array([row[0] for row in rows], np.float32).reshape(
@@ -134,11 +143,12 @@ def _read_boxes(path: Path) -> dict[tuple[str, int], list[list[float]]]:
             for number, line in enumerate(file, start=1):  # noqa: B007 (the error names it)
                 if line.strip():
                     entry = jsonlib.loads(line)
-                    corners = [[float(x) for x in found["box"]] for found in entry["detections"]]
+                    listed = (map(float, found["box"]) for found in entry["detections"])
+                    corners = [[left, top, right, bottom] for left, top, right, bottom in listed]
                     regions[entry["source"], entry["frame"]] = corners
     except OSError as error:
         raise SourceError(f"{path}: cannot read it: {error.strerror}.") from error
-    except (ValueError, KeyError, TypeError) as error:
+    except (ValueError, KeyError, TypeError, OverflowError, RecursionError) as error:
         raise SourceError(
             f"{path}:{number}: is not a line as `detect --json` writes it."
         ) from error

@@ -1,6 +1,7 @@
 """The loop of a command that goes through sources: progress, faults, signals and the summary."""
 
 import time
+from collections import Counter
 from collections.abc import Callable, Generator, Sequence
 from contextlib import closing
 from dataclasses import dataclass
@@ -22,6 +23,7 @@ class Outcome:
     faults: int = 0
     seconds: float = 0.0
     status: int = 0
+    interrupted: bool = False
 
     def speed(self) -> str:
         rate = self.frames / max(self.seconds, 1e-9)
@@ -45,9 +47,10 @@ def watch(
     """Hands each result on. A damaged source among several is reported, and the rest go on."""
     outcome, started, due = Outcome(), time.monotonic(), 0.0
     alone = len(sources) == 1 and (not sources[0].still or sources[0].frames == 1)
-    live = any(source.live for source in sources)
+    streams = [source for source in sources if source.live]  # A URL may yet turn out to be a file.
+    used: Counter[Source] = Counter()
     with Interruption(reading.stop) as interruption, progress() as report:
-        interruption.armed = live
+        interruption.armed = bool(streams)
         try:
             with closing(events):
                 for source, event in events:
@@ -63,15 +66,24 @@ def watch(
                     elif event is not None:
                         on_result(source, event)
                         outcome.frames += 1
+                        used[source] += 1
                     if (now := time.monotonic()) >= due:
                         due = now + _REPORT_SECONDS
                         rate = outcome.frames / (now - started)
-                        total = None if live else _expected(sources, reading.stride)
                         text = f"{count(outcome.frames, 'frame')}, {rate:,.0f}/s"
-                        report(text, outcome.frames, total)
+                        if any(x.live for x in streams):
+                            dropped = sum(x.dropped for x in streams)
+                            report(f"{text}, {dropped:,} dropped", outcome.frames, None)
+                        else:
+                            report(text, outcome.frames, _expected(sources, reading.stride))
         finally:
             on_close()
     outcome.seconds = time.monotonic() - started
+    live = [source for source in streams if source.live]
+    for source in live:
+        frames, gaps = count(used[source], "frame"), count(source.gaps, "gap")
+        say(f"{source.label}: {frames}, {source.dropped:,} dropped, {gaps}.")
+    outcome.interrupted = bool(interruption.signal)
     # A signal is how watching a live source ends, but it leaves a file unfinished.
     cut_short = interruption.signal and not live
     outcome.status = 128 + (interruption.signal or 0) if cut_short else min(outcome.faults, 1)

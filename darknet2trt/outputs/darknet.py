@@ -1,14 +1,17 @@
 """The files that Darknet writes, which people's scripts already read."""
 
 import json
+import os
+import re
 from collections.abc import Sequence
 from contextlib import ExitStack
 from pathlib import Path
+from typing import TextIO
 
 import numpy as np
 
 from darknet2trt.errors import Error
-from darknet2trt.files import replacing, writing
+from darknet2trt.files import check_writable, replacing
 from darknet2trt.graph import Array
 from darknet2trt.outputs.naming import Namer, input_files
 from darknet2trt.outputs.sink import Sink
@@ -18,7 +21,9 @@ from darknet2trt.video.source import Source
 
 def relative_boxes(result: Result) -> Array:
     """Centre x, centre y, width and height as fractions of the picture, not clipped."""
-    corners = result.unclipped_xyxy.reshape(-1, 2, 2) / (result.width, result.height)
+    # A side that overflowed lies at the picture's edge, as JSON has no infinity.
+    finite = np.where(np.isfinite(result.unclipped_xyxy), result.unclipped_xyxy, result.xyxy)
+    corners = finite.reshape(-1, 2, 2) / (result.width, result.height)
     return np.hstack([corners.mean(axis=1), corners[:, 1] - corners[:, 0]])
 
 
@@ -27,10 +32,8 @@ class ResultJson(Sink):
 
     def __init__(self, path: Path) -> None:
         self._path, self._count, self._stack = path, 0, ExitStack()
-        with writing(path):
-            scratch = self._stack.enter_context(replacing(path))
-            self._file = self._stack.enter_context(scratch.open("w", encoding="ascii"))
-        self._file.write("[")
+        self._file: TextIO | None = None  # An earlier file stays until there is a result.
+        check_writable(path)
 
     def add(self, source: Source, result: Result) -> None:
         rows = zip(
@@ -55,14 +58,17 @@ class ResultJson(Sink):
         number = self._count if source.still else result.frame + 1
         entry = json.dumps({"frame_id": number, "filename": result.source, "objects": objects})
         try:
-            self._file.write(f"{',' if self._count > 1 else ''}\n{entry}")
+            if self._file is None:
+                scratch = self._stack.enter_context(replacing(self._path))
+                self._file = self._stack.enter_context(scratch.open("w", encoding="ascii"))
+            self._file.write(f"{',' if self._count > 1 else '['}\n{entry}")
         except OSError:
             with self._stack:  # Drops the partial file, and names it in the error.
                 raise
 
     def close(self) -> None:
         with self._stack:
-            if not self._file.closed:
+            if self._file and not self._file.closed:
                 self._file.write("\n]\n")
 
 
@@ -79,13 +85,16 @@ class LabelFiles(Sink):
             path: namer.file(path, ".txt") for path in dict.fromkeys(input_files(sources))
         }
         self._paths |= {x.label: namer.stream(x.label, ".txt") for x in sources if x.live}
-        videos = [self._frame_path(x.label, 0) for x in sources if not x.still]
-        if taken := next(
-            (path for path in [*self._paths.values(), *videos] if path.exists()), None
-        ):
-            raise Error(
-                f"{taken} exists, and labels are never written over. Choose an empty folder."
-            )
+        check_writable(folder / "labels.txt")
+        ours = {path.name for path in self._paths.values()}
+        videos = {self._paths[x.label].stem for x in sources if not x.still}
+        for name in sorted(os.listdir(folder)):
+            frame = re.fullmatch(r"(.*)_[0-9]{6,}\.txt", name)
+            if name in ours or (frame and frame[1] in videos):
+                raise Error(
+                    f"{folder / name} exists, and labels are never written over. "
+                    "Choose an empty folder."
+                )
 
     def _frame_path(self, label: str, frame: int) -> Path:
         path = self._paths[label]

@@ -2,25 +2,27 @@
 
 import os
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
 from darknet2trt.errors import Error
 from darknet2trt.files import StrPath
+from darknet2trt.video.discover import IMAGE_SUFFIXES, VIDEO_SUFFIXES
 from darknet2trt.video.images import ImageFiles
 from darknet2trt.video.source import Source
+
+_INPUT_SUFFIXES = (
+    IMAGE_SUFFIXES | VIDEO_SUFFIXES | {".cfg", ".weights", ".names", ".data", ".engine"}
+)
 
 
 def input_files(sources: Sequence[Source]) -> list[str]:
     files: list[str] = []
     for source in sources:
-        files += (
-            source.paths
-            if isinstance(source, ImageFiles)
-            else []
-            if source.live
-            else [source.label]
-        )
+        if isinstance(source, ImageFiles):
+            files += source.paths
+        elif not source.live:
+            files.append(source.label)
     return files
 
 
@@ -40,7 +42,8 @@ class Namer:
         return self._free(stem, suffix or own)
 
     def stream(self, label: str, suffix: str) -> Path:
-        return self._free(re.sub(r"[^\w.-]+", "_", label).strip("._")[:100] or "stream", suffix)
+        stem = re.sub(r"[^\w.-]+", "_", label.rpartition("://")[2]).removesuffix(suffix)
+        return self._free(stem.strip("._-")[:60] or "stream", suffix)
 
     def _free(self, stem: str, suffix: str) -> Path:
         name = wanted = stem + suffix
@@ -54,7 +57,36 @@ class Namer:
 def check_not_input(outputs: Iterable[StrPath | None], sources: Sequence[Source]) -> None:
     """Refuses to write over a source."""
     existing = [path for path in outputs if path and os.path.isfile(path)]
-    inputs = set(map(os.path.realpath, input_files(sources))) if existing else ()
+    inputs = set(map(_identity, input_files(sources))) if existing else ()
     for path in existing:
-        if os.path.realpath(path) in inputs:
+        if _identity(path) in inputs:
             raise Error(f"{path} is a source, so it cannot be an output. Choose another place.")
+
+
+def check_outputs(
+    data: Mapping[str, StrPath | None], others: Mapping[str, StrPath | None] | None = None
+) -> None:
+    """Catches slips among the paths that options name, such as `--json a.jpg b.jpg`.
+
+    The options in `data` write text or arrays, so they must not name a picture or a model.
+    """
+    seen: dict[str, str] = {}
+    for option, path in {**data, **(others or {})}.items():
+        if path is None or path == "-":
+            continue
+        if re.match(r"[^/]*\b(rtsp|http)s?:/", os.fspath(path), re.IGNORECASE):
+            raise Error(f"{option} takes a path, not a URL.")
+        if option in data and Path(path).suffix.lower() in _INPUT_SUFFIXES:
+            raise Error(f"{option} takes the name of the file to write, and {path} cannot be that.")
+        first = seen.setdefault(os.path.realpath(path), option)
+        if first in data and first != option:
+            raise Error(f"{first} and {option} both name {path}. Give each its own.")
+
+
+def _identity(path: StrPath) -> tuple[int, int] | None:
+    """The same for all of a file's names: links, and other letter case where that is ignored."""
+    try:
+        status = os.stat(path)
+    except OSError:
+        return None
+    return status.st_dev, status.st_ino

@@ -1,12 +1,14 @@
 """What every sink is, and the two kinds of plumbing that they share."""
 
+import io
+import os
 import queue
 import sys
 import threading
 from abc import ABC, abstractmethod
 from pathlib import Path
 
-from darknet2trt.files import writing
+from darknet2trt.files import check_writable, writing
 from darknet2trt.results import Result
 from darknet2trt.video.source import Source
 
@@ -23,7 +25,10 @@ class Sink(ABC):
 
 
 class Lines:
-    """A text file, or standard output for `-`, that never holds part of a line."""
+    """A text file, or standard output for `-`, that never holds part of a line.
+
+    A file that is already there is left alone until there is a line to write.
+    """
 
     _BUFFER = 1 << 16
 
@@ -31,11 +36,16 @@ class Lines:
         self._name = "standard output" if target == "-" else target
         self._pending: list[str] = []
         self._size = self._written = 0
-        self._file = None
-        if target != "-":
+        self._path = None if target == "-" else Path(target)
+        self._file: io.FileIO | None = None
+        if self._path is None:
+            if isinstance(sys.stdout, io.TextIOWrapper):  # A file's name may be any bytes.
+                sys.stdout.reconfigure(errors="backslashreplace")
+        elif os.path.exists(target):  # It may be a pipe or a device.
             with writing(target):
-                Path(target).parent.mkdir(parents=True, exist_ok=True)
-                self._file = Path(target).open("wb", buffering=0)  # noqa: SIM115
+                self._file = self._path.open("ab", buffering=0)
+        else:
+            check_writable(self._path)
 
     def write(self, line: str, flush: bool = False) -> None:
         self._pending.append(line)
@@ -44,20 +54,24 @@ class Lines:
             self.flush()
 
     def flush(self) -> None:
+        if not self._pending:
+            return
         text = "".join(f"{line}\n" for line in self._pending)
         self._pending, self._size = [], 0
         with writing(self._name):
-            if self._file is None:
-                sys.stdout.write(text)
-                sys.stdout.flush()
-                return
+            if self._path is None:
+                return _print(text)
+            self._file = self._file or self._path.open("ab", buffering=0)
+            if not self._written and self._path.is_file():
+                self._file.truncate(0)
             rest = data = memoryview(text.encode())
             try:
                 while rest:
                     rest = rest[self._file.write(rest) :]
             except OSError:
-                if Path(self._name).is_file():
-                    self._file.truncate(self._written)
+                if self._path.is_file():
+                    whole = bytes(data[: len(data) - len(rest)]).rfind(b"\n") + 1
+                    self._file.truncate(self._written + whole)
                 raise
             self._written += len(data)
 
@@ -67,6 +81,15 @@ class Lines:
         finally:
             if self._file:
                 self._file.close()
+
+
+def _print(text: str) -> None:
+    try:
+        sys.stdout.write(text)
+        sys.stdout.flush()
+    except OSError:  # Python would try the rest again at exit, and complain.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        raise
 
 
 class Beside(Sink):

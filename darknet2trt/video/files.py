@@ -14,6 +14,7 @@ from av.bitstream import BitStreamFilterContext
 from darknet2trt.errors import SourceError
 from darknet2trt.video import nvdec
 from darknet2trt.video.delivery import Delivery, quarter_turns
+from darknet2trt.video.lengths import missing_bytes
 from darknet2trt.video.runs import Cutter, Run
 from darknet2trt.video.source import Frame, Item, Reading, Source
 
@@ -24,8 +25,8 @@ _FILTERS = {"h264": "h264_mp4toannexb", "hevc": "hevc_mp4toannexb"}
 
 
 class VideoFile(Source):
-    def __init__(self, path: str) -> None:
-        self.label = path
+    def __init__(self, path: str, label: str | None = None) -> None:
+        self._path, self.label = path, label or path
         self._lock = threading.Lock()
         self._container: Any = None
         self._stream: Any = None
@@ -98,7 +99,7 @@ class VideoFile(Source):
 
     def _open_container(self) -> Any:
         # `file:` keeps a colon in a name from being read as a protocol, and playlists local.
-        return av.open(f"file:{self.label}", metadata_errors="replace")
+        return av.open(f"file:{self._path}", metadata_errors="replace")
 
     def _packets(self, bitstream_filter: str | None = None) -> Iterator[Any]:
         """The video's packets as far as they can be read. Damage is noted for `close`."""
@@ -118,6 +119,8 @@ class VideoFile(Source):
             self._damage = f"reading stopped after {count} frames ({error.strerror})"
         if "mp4" in self._container.format.name and count < len(stream.index_entries):
             self._damage = f"it ends after {count} of {len(stream.index_entries)} frames"
+        elif missing := missing_bytes(self._path):
+            self._damage = f"it ends {missing:,} bytes early, after {count} frames"
 
     def _time(self, pts: int | None, index: int) -> float:
         if pts is None or self._first.pts is None:

@@ -65,6 +65,8 @@ class Source(ABC):
     """Frames a second, known by the time the first arrives."""
     dropped = 0
     """How many of a live source's frames were replaced by newer ones before their turn."""
+    gaps = 0
+    """How often a live source was lost and came back."""
 
     @abstractmethod
     def read(self, reading: Reading, rank: int) -> Generator[Item, None, None]:

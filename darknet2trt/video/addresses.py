@@ -1,0 +1,77 @@
+"""How users name cameras and streams, and what of such a name may be shown."""
+
+import re
+import sys
+from dataclasses import dataclass, field
+from urllib.parse import urlsplit
+
+from darknet2trt.errors import SourceError
+
+_SCHEMES = ("rtsp", "rtsps", "http", "https")
+_LIVE = re.compile(
+    r"\s*(?:(?P<label>[^=/]*)=)?\s*(?:(?P<scheme>[a-z][a-z0-9+.-]*)://(?P<rest>.*?)"
+    r"|(?P<number>[0-9]{1,3})|(?P<device>/dev/(?:video[0-9]+|v4l/.+?)))\s*",
+    re.IGNORECASE | re.DOTALL,
+)
+_URL = re.compile(r"\b((?:rtsp|http)s?):/+(\S*[@?=]\S*)", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class Address:
+    label: str
+    kind: str  # "rtsp", "http", or FFmpeg's name for the system's cameras
+    target: str = field(repr=False)  # It may hold a password.
+    named: bool = False  # whether the user chose the label
+
+
+def parse_address(text: str) -> Address | None:
+    """`0`, `/dev/video0` or a URL, perhaps behind `label=`. None if `text` is none of these."""
+    match = _LIVE.fullmatch(text)
+    if not match:
+        return None
+    label = (match["label"] or "").strip()
+    if match["scheme"]:
+        scheme, rest = match["scheme"].lower(), match["rest"]
+        _check_url(scheme, rest)
+        return Address(label or _shown(scheme, rest), scheme[:4], f"{scheme}://{rest}", bool(label))
+    if sys.platform == "darwin" and match["number"]:
+        number = int(match["number"])
+        return Address(label or f"camera {number}", "avfoundation", f"{number}:none", bool(label))
+    if sys.platform != "linux":
+        raise SourceError("Webcams work on Linux, and by number on macOS. Serve this one as RTSP.")
+    device = match["device"] or f"/dev/video{int(match['number'])}"
+    return Address(label or device, "v4l2", device, bool(label))
+
+
+def without_secrets(message: str) -> str:
+    """For a message that may quote a URL which was given where something else belongs."""
+    return _URL.sub(lambda match: _shown(match[1], match[2]), message)
+
+
+def _check_url(scheme: str, rest: str) -> None:
+    if scheme not in _SCHEMES:
+        raise SourceError(
+            f"A stream's URL starts with {'://, '.join(_SCHEMES)}://, not {scheme}://."
+        )
+    host = re.split(r"[/?#]", rest)[0].rpartition("@")[2]
+    try:
+        parts = urlsplit(f"//{host}")
+        valid = bool(parts.hostname) and parts.port != 0 and rest.isprintable()
+    except ValueError:  # It quotes the text, so it is not passed on.
+        valid = False
+    if not valid:
+        raise SourceError(
+            f"A stream's URL must be {scheme}://user:password@host:port/path, with at least the "
+            "host. In a password, write / as %2F, ? as %3F and # as %23."
+        )
+
+
+def _shown(scheme: str, rest: str) -> str:
+    """The URL without user, password and query, or `key=value` pairs in its path."""
+    authority = re.split(r"[/?#]", rest)[0]
+    path = rest[len(authority) :]
+    if "@" in path:  # Perhaps the password holds a slash, and what looks like the host is secret.
+        return f"{scheme}://..."
+    folders = re.split(r"[?#]", path)[0]
+    folders = re.sub(r"/[^/]*[=&;].*", "", folders)
+    return f"{scheme}://{authority.rpartition('@')[2]}{folders}"
