@@ -44,7 +44,8 @@ def open_annotated(
 
 def _targets(path: Path, sources: Sequence[Source]) -> Targets:
     namer, targets = Namer(path), dict[str | Source, Path]()
-    for source in sources:
+    # Of a.avi and a.mp4, the second has the better claim to a.mp4.
+    for source in sorted(sources, key=lambda x: not x.label.lower().endswith(".mp4")):
         if isinstance(source, ImageFiles):
             for file in source.paths:
                 grey = Path(file).suffix.lower() in _GREY_SUFFIXES

@@ -100,10 +100,17 @@ def test_in_a_browser(page, tmp_path):
     browser = next(filter(None, map(shutil.which, ("chromium", "google-chrome"))), None)
     if not browser:
         pytest.skip("needs chromium on PATH")
-    flags = (
-        "--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking "
-        "--disable-component-update --disable-sync --virtual-time-budget=1000 --dump-dom"
-    ).split()
+    flags = [
+        "--headless",
+        "--disable-gpu",
+        "--disable-quic",
+        "--no-first-run",
+        "--disable-background-networking",
+        "--disable-component-update",
+        "--disable-sync",
+        "--virtual-time-budget=1000",
+        "--dump-dom",
+    ]
     flags += ["--no-sandbox"] * (os.geteuid() == 0)
     flags += ["--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"]
     command = [browser, *flags, f"--user-data-dir={tmp_path}", page.url]
