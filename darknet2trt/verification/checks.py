@@ -1,6 +1,7 @@
 """The checks themselves: the quick one that ends `convert`, and the full one of `verify`."""
 
 import logging
+import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -15,10 +16,12 @@ from darknet2trt.engines.metadata import Engine, file_hash
 from darknet2trt.engines.prepare import Recipe
 from darknet2trt.engines.probes import probe_inputs
 from darknet2trt.errors import DeviceError, ModelError
-from darknet2trt.graph import Array
-from darknet2trt.graph.passes.basic import decode_heads
+from darknet2trt.graph import Array, Graph
+from darknet2trt.graph.passes.basic import decode_heads, fold_affine
+from darknet2trt.graph.passes.quantise import quantise
 from darknet2trt.loading import load
 from darknet2trt.model import Model
+from darknet2trt.quantisation.calibration import identity
 from darknet2trt.runtime.preprocess import network_input
 from darknet2trt.runtime.session import LoadedEngine, Session
 from darknet2trt.verification.measures import (
@@ -33,6 +36,7 @@ from darknet2trt.verification.measures import (
 log = logging.getLogger(__name__)
 
 _GROSS = 0.5  # Rounding alone never moves a measure this far.
+_WEAKEST = 0.01  # Below this score, every box of the grid would be a candidate.
 
 
 @dataclass
@@ -41,6 +45,7 @@ class Report:
     layers: list[Measure]
     """Each layer's relative distance, in the network's order."""
     objects: dict[str, Matching] = field(default_factory=dict)
+    stray_share: float = 0.0
 
     @property
     def first_drift(self) -> Measure | None:
@@ -48,8 +53,10 @@ class Report:
 
     @property
     def agrees(self) -> bool:
-        strays = any(matching.strays for matching in self.objects.values())
-        return not strays and all(measure.passes for measure in self.outputs)
+        strays = sum(len(x.strays) for x in self.objects.values())
+        total = strays + sum(x.same + x.borderline for x in self.objects.values())
+        few = strays <= math.ceil(self.stray_share * total)
+        return few and all(measure.passes for measure in self.outputs)
 
 
 def quick_check(model: Model, engine: Engine, gpu: Gpu) -> tuple[str, ...]:
@@ -79,6 +86,7 @@ def full_check(
     report = Report(_outputs(model, engine, gpu, inputs), _layers(model, engine, gpu, inputs))
     if pictures and model.task == "detect" and all(np.isfinite(x.value) for x in report.outputs):
         report.objects = _objects(model, engine, gpu, pictures)
+        report.stray_share = TOLERANCES[engine.metadata.precision].strays
     return report
 
 
@@ -110,8 +118,16 @@ def _worst(runs: Iterable[list[Measure]]) -> list[Measure]:
     ]
 
 
+def _reference(model: Model, engine: Engine, every_layer: bool = False) -> Graph:
+    """In FP32, but rounded where an INT8 engine is: generated pictures pass calibrated ranges."""
+    graph, calibration = model.lower(every_layer=every_layer), engine.metadata.calibration
+    if calibration and calibration.model_sha256 != identity(model):
+        raise ModelError(f"is not the model that {engine} was calibrated for.", model.name)
+    return quantise(fold_affine(graph), calibration.sites) if calibration else graph
+
+
 def _outputs(model: Model, engine: Engine, gpu: Gpu, inputs: Sequence[Array]) -> list[Measure]:
-    decoded, graph = engine.metadata.decode != "none", model.lower()
+    decoded, graph = engine.metadata.decode != "none", _reference(model, engine)
     reference = CpuNetwork(decode_heads(graph) if decoded else graph)
     tolerance = TOLERANCES[engine.metadata.precision]
     with gpu:
@@ -126,8 +142,10 @@ def _layers(model: Model, engine: Engine, gpu: Gpu, inputs: Sequence[Array]) -> 
     """An engine hides its inner tensors, so this builds a twin that gives them all."""
     log.info("Building an engine that shows every layer.")
     precision = engine.metadata.precision
-    twin = build_engine(model, Recipe(precision=precision, decode="none"), gpu, every_layer=True)
-    reference, limit = CpuNetwork(model.lower(every_layer=True)), TOLERANCES[precision].relative
+    recipe = Recipe(precision=precision, decode="none", calibration=engine.metadata.calibration)
+    twin = build_engine(model, recipe, gpu, every_layer=True)
+    reference = CpuNetwork(_reference(model, engine, every_layer=True))
+    limit = TOLERANCES[precision].relative
 
     def compare(actual: dict[str, Array], expected: dict[str, Array]) -> list[Measure]:
         return [Measure(name, distance(actual[name], x), limit) for name, x in expected.items()]
@@ -143,7 +161,7 @@ def _objects(
     """Through the whole path on both sides: preprocessing, network, decode and NMS."""
     tolerance = TOLERANCES[engine.metadata.precision]
     with Detector(model, device="cpu") as cpu, Detector(engine, device=f"cuda:{gpu.index}") as ours:
-        lowered = cpu.conf - tolerance.score
+        lowered = max(cpu.conf - tolerance.score, _WEAKEST)
         return {
             name: match_objects(
                 {
