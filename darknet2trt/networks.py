@@ -49,7 +49,7 @@ def add_to_network(
             f"{model.name} takes float32 (N, {', '.join(map(str, model.input_shape))}), but "
             f"`images` is {images.dtype.name.lower()} {tuple(images.shape)}."
         )
-    prepared = prepare(model, recipe, rtx=trt.rtx)
+    prepared = prepare(model, recipe, rtx=trt.rtx, own_edges=False)
     for warning in prepared.warnings:
         log.warning("%s", warning)
     outputs = assemble(trt, network, prepared.graph, images, prefix)

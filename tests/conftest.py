@@ -1,6 +1,8 @@
+import gc
 import importlib.util
 import logging
 import os
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -63,3 +65,26 @@ def trained_cfg(corpus, request):
         return corpus / "darknet/models" / name / "model.cfg"
 
     return find
+
+
+@pytest.fixture(scope="session")
+def _emulator_folder(tmp_path_factory):
+    return tmp_path_factory.mktemp("emulator")
+
+
+@pytest.fixture(params=["emulated", pytest.param("real", marks=pytest.mark.gpu)])
+def gpu(request, monkeypatch, _emulator_folder):
+    """The GPU that `device="cuda"` gives: tests/emulator's stand-in, then a real one."""
+    from darknet2trt import devices
+
+    if request.param == "emulated":
+        for module in ("cuda.bindings", "tensorrt_rtx"):
+            pytest.importorskip(module)
+        if not shutil.which("g++"):
+            pytest.skip("the emulated GPU needs g++")
+        from tests import emulator
+
+        emulator.install(monkeypatch, _emulator_folder)
+        monkeypatch.setenv("DARKNET2TRT_CACHE", str(_emulator_folder))
+    yield devices.select("cuda")
+    gc.collect()  # What the test left must be freed by the driver that made it.

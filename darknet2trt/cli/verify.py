@@ -59,9 +59,7 @@ def verify(
         model, gpu = network, devices.select(device, otherwise="")
         if gpu is None:
             raise DeviceError(
-                "verify runs a TensorRT engine, so it needs a GPU. "
-                "Run it where the engine will run."
-                "Run it where the engine will run."
+                "verify runs a TensorRT engine, so it needs a GPU. Run it on the target machine."
             )
         engine = cached_engine(
             model, Recipe(precision=chosen(precision) or "fp16", fixed_batch=True), gpu

@@ -13,7 +13,7 @@ from darknet2trt.backends import INPUT
 from darknet2trt.backends.tensorrt import builder, library
 from darknet2trt.cuda.driver import Gpu
 from darknet2trt.engines.metadata import Engine, Metadata, TensorInfo
-from darknet2trt.engines.prepare import Recipe, prepare
+from darknet2trt.engines.prepare import Prepared, Recipe, prepare
 from darknet2trt.model import Model
 from darknet2trt.plugins import Decode
 from darknet2trt.version import __version__
@@ -30,11 +30,23 @@ def build_engine(
 ) -> Engine:
     trt = library.installed()
     prepared = prepare(model, recipe, rtx=trt.rtx, every_layer=every_layer)
-    graph = prepared.graph
-    inside = bool(graph.heads) and recipe.decode == "plugin" and trt.hosts_plugins
-    batches = range(recipe.batch if recipe.fixed_batch else 1, recipe.batch + 1)
-    plan = builder.build_plan(trt, gpu, graph, batches, decode_inside=inside, checkpoint=checkpoint)
+    inside = bool(prepared.graph.heads) and recipe.decode == "plugin" and trt.hosts_plugins
+    plan = builder.build_plan(
+        trt, gpu, prepared.graph, recipe.batches, decode_inside=inside, checkpoint=checkpoint
+    )
+    return describe_engine(plan, model, recipe, prepared, gpu, inside)
 
+
+def describe_engine(
+    plan: bytes,
+    model: Model,
+    recipe: Recipe,
+    prepared: Prepared,
+    gpu: Gpu | None,
+    inside: bool = False,
+) -> Engine:
+    """`inside` tells whether the plan holds the decode plugin."""
+    trt, graph = library.installed(), prepared.graph
     outputs = [TensorInfo(name, x.shape, x.dtype) for name, x in graph.outputs.items()]
     decode_runs: Any = "behind engine" if graph.heads else None
     if inside:
@@ -49,8 +61,8 @@ def build_engine(
         **_described(model),
         precision=recipe.precision,
         fp32_layers=prepared.overflowing,
-        min_batch=batches[0],
-        max_batch=batches[-1],
+        min_batch=recipe.batches[0],
+        max_batch=recipe.batches[-1],
         input=TensorInfo(INPUT, graph.input.shape, graph.input.dtype),
         packing=graph.packing,
         outputs=tuple(outputs),

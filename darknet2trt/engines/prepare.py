@@ -6,7 +6,7 @@ from darknet2trt.engines.overflow import HALF_MAX, overflowing_layers
 from darknet2trt.engines.probes import probe_inputs
 from darknet2trt.errors import Error, check_choice
 from darknet2trt.graph import Graph
-from darknet2trt.graph.passes import basic, precision, quantise
+from darknet2trt.graph.passes import basic, edges, full_fp32, precision, quantise, routes
 from darknet2trt.model import Model
 from darknet2trt.plugins import Decode
 from darknet2trt.quantisation.calibration import Calibration
@@ -38,6 +38,10 @@ class Recipe:
         if not isinstance(self.batch, int) or not 1 <= self.batch <= MAX_BATCH:
             raise Error(f"batch must be a whole number from 1 to {MAX_BATCH}, not {self.batch}.")
 
+    @property
+    def batches(self) -> range:
+        return range(self.batch if self.fixed_batch else 1, self.batch + 1)
+
 
 @dataclass(frozen=True)
 class Prepared:
@@ -57,7 +61,12 @@ class Prepared:
 
 
 def prepare(
-    model: Model, recipe: Recipe, *, rtx: bool = False, every_layer: bool = False
+    model: Model,
+    recipe: Recipe,
+    *,
+    rtx: bool = False,
+    every_layer: bool = False,
+    own_edges: bool = True,
 ) -> Prepared:
     """`rtx` adds the rewrites for TensorRT-RTX; `every_layer` is as in `Model.lower`."""
     graph = basic.fold_affine(model.lower(every_layer=every_layer))
@@ -68,10 +77,20 @@ def prepare(
         graph = quantise.quantise(graph, recipe.calibration.sites)
 
     private = recipe.decode == "plugin" and bool(graph.heads) and Decode.supports(graph.heads)
+    if recipe.decode != "none":
+        graph = basic.sigmoid_into_heads(graph)
+    if not recipe.calibration and not every_layer:
+        graph = routes.chain_pools(graph)
+        if rtx and half and private and own_edges:
+            graph = edges.heads_as_they_lie(edges.pack_input(graph))
     if recipe.decode != "none" and not private:
         graph = basic.decode_heads(graph)
-    graph = basic.expand_activations(graph)
     if half:
         graph = precision.to_half(graph)
+    if rtx and recipe.precision == "fp16":
+        graph = precision.widen_activations(graph)
+    graph = basic.expand_activations(graph)
+    if rtx and not half:
+        graph = full_fp32.keep_full_precision(graph)
     graph = graph if private else precision.float_outputs(graph)
     return Prepared(graph, tuple(overflowing), recipe.calibration)

@@ -65,7 +65,7 @@ class AnchorHead(Head):
     gaussian: bool = False  # each coordinate is followed by its uncertainty
     centre_shift: float = 0.0  # in box sizes, for heads that predict a corner
     classfix: bool = False  # objectness under 0.5 counts as 0
-    depth: int = 0  # if not 0, it reads (height, width, depth) instead, with padded channels
+    depth: int = 0  # if not 0, the input is padded to this many channels and stored channels last
 
     @property
     def rows(self) -> int:
@@ -77,8 +77,8 @@ class AnchorHead(Head):
 
     def decode(self, *inputs: Value) -> tuple[Value, Value]:
         (height, width), count = self.grid, len(self.anchors)
-        x = inputs[0] if self.depth else inputs[0].transpose(1, 2, 0)
-        x = x.slice(2, 0, count * self.entries).reshape(height * width, count, self.entries)
+        x = inputs[0].slice(0, 0, count * self.entries).transpose(1, 2, 0)
+        x = x.reshape(height * width, count, self.entries)
         squash = ops.sigmoid if self.logits else lambda value: value
         step = 2 if self.gaussian else 1
         xy, wh = x.slice(2, 0, 2, step), x.slice(2, 2 * step, 2, step)

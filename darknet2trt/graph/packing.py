@@ -4,26 +4,16 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from darknet2trt.graph.ops import Array, Shape
+from darknet2trt.graph.ops import Array
 
 
 @dataclass(frozen=True)
 class Packing:
-    """FP16, channels last. Each pixel is padded to `depth` channels, and each square of
-    `block` x `block` pixels becomes one position, its pixels in row order."""
+    """FP16, channels last, each pixel padded with zeros to `depth` channels."""
 
-    depth: int
-    block: int = 1
-
-    def shape(self, image: Shape) -> Shape:
-        _, height, width = image
-        return (height // self.block, width // self.block, self.block**2 * self.depth)
+    depth: int = 4
 
     def pack(self, batch: Array) -> Array:
-        count, channels, height, width = batch.shape
-        padded = np.pad(
-            batch.astype(np.float16), ((0, 0), (0, self.depth - channels), (0, 0), (0, 0))
-        )
-        b = self.block
-        squares = padded.reshape(count, self.depth, height // b, b, width // b, b)
-        return squares.transpose(0, 2, 4, 3, 5, 1).reshape(count, *self.shape(batch.shape[1:]))
+        """An NCHW batch as it lies in memory."""
+        pixels = batch.astype(np.float16).transpose(0, 2, 3, 1)
+        return np.pad(pixels, ((0, 0), (0, 0), (0, 0), (0, self.depth - batch.shape[1])))

@@ -1,6 +1,7 @@
 """Lanes: each carries one batch at a time from pictures to results, and belongs to one caller."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any, Protocol
 
 import numpy as np
@@ -96,13 +97,24 @@ class GpuLane:
         session.stream.synchronize()
         self._graph = session.stream.capture(self._enqueue)
 
-    def _enqueue(self) -> None:
-        stream = self.session.stream
-        self.control.enqueue(stream)
-        self.preprocess.enqueue(stream)
-        self.session.enqueue()
+    def stages(self) -> dict[str, Callable[[], None]]:
+        """What enqueues each part of the graph, in order."""
+        session, stream = self.session, self.session.stream
+
+        def preprocess() -> None:
+            self.control.enqueue(stream)
+            self.preprocess.enqueue(stream)
+
+        stages = {"preprocess": preprocess, "network": session.enqueue_network}
+        if session.decodes:
+            stages["decode"] = session.enqueue_decode
         if self.suppress:
-            self.suppress.enqueue(stream)
+            stages["NMS"] = partial(self.suppress.enqueue, stream)
+        return stages
+
+    def _enqueue(self) -> None:
+        for stage in self.stages().values():
+            stage()
 
     def submit(self, pictures: Sequence[Picture], query: Query | None) -> None:
         with self._gpu:

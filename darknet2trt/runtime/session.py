@@ -122,6 +122,10 @@ class Session:
         self.stream.zero(memory)
         return memory.pointer
 
+    @property
+    def decodes(self) -> bool:
+        return self._decode is not None
+
     def enqueue_network(self) -> None:
         self.engine.library.check(
             self._context.execute_async_v3(self.stream.handle), "run the engine"

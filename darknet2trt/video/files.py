@@ -20,6 +20,10 @@ from darknet2trt.video.source import Frame, Item, Reading, Source
 
 log = logging.getLogger(__name__)
 
+# Before version 19, PyAV refuses a file whose tags are not UTF-8.
+_LENIENT_TAGS: Any = (
+    {"metadata_errors": "replace"} if int(av.__version__.split(".")[0]) < 19 else {}
+)
 _FRAMES_FOR_A_DECODER = 300  # Fewer would not repay the making of one more.
 _FILTERS = {"h264": "h264_mp4toannexb", "hevc": "hevc_mp4toannexb"}
 
@@ -48,7 +52,7 @@ class VideoFile(Source):
             ):
                 yield from self._read_on_nvdec(reading, self._cutter)
         elif rank == 0 and self._container:
-            self._stream.thread_type = "AUTO"
+            self._stream.codec_context.thread_type = "AUTO"
             frames = self._decode_on_cpu(self._stream.codec_context, self._packets())
             yield from (
                 (0, frame) for frame in self._deliver(reading, Delivery(reading), frames, 0)
@@ -94,12 +98,14 @@ class VideoFile(Source):
             log.info("%s is decoded on the CPU, as %s.", self.label, obstacle)
             return
         self._codec = nvdec.codec_of(stream)
-        self._decoders = nvdec.decoder_count(reading.gpu, stream, self._first) + 1
+        self._decoders = min(
+            reading.nvdec, 2 * nvdec.decoder_count(reading.gpu, stream, self._first)
+        )
         self._cutter = Cutter(self._codec, self._packets(_FILTERS.get(self._codec)))
 
     def _open_container(self) -> Any:
         # `file:` keeps a colon in a name from being read as a protocol, and playlists local.
-        return av.open(f"file:{self._path}", metadata_errors="replace")
+        return av.open(f"file:{self._path}", **_LENIENT_TAGS)
 
     def _packets(self, bitstream_filter: str | None = None) -> Iterator[Any]:
         """The video's packets as far as they can be read. Damage is noted for `close`."""

@@ -24,6 +24,15 @@ class Frame:
     timestamp: datetime | None = None
 
 
+def _decoder_limit() -> int:
+    limit = os.environ.get("DARKNET2TRT_NVDEC", "").strip() or "99"
+    if not limit.isdecimal():
+        raise Error(
+            f"DARKNET2TRT_NVDEC must be a number of decoders, or 0 for none, not {limit!r}."
+        )
+    return int(limit)
+
+
 @dataclass(frozen=True)
 class Reading:
     """How sources are to be read."""
@@ -33,7 +42,8 @@ class Reading:
     images: bool = False
     keep_pictures: bool = False
     """Whether `Frame.picture` is still needed after inference."""
-    nvdec: bool = field(default_factory=lambda: os.environ.get("DARKNET2TRT_NVDEC") != "0")
+    nvdec: int = field(default_factory=_decoder_limit)
+    """The most hardware decoders for one file; 0 decodes on the CPU."""
     stop: threading.Event = field(default_factory=threading.Event)
 
     def __post_init__(self) -> None:

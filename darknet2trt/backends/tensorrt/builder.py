@@ -12,6 +12,7 @@ from darknet2trt.backends.tensorrt.library import Library
 from darknet2trt.cuda.driver import Gpu
 from darknet2trt.errors import DeviceError
 from darknet2trt.graph import Graph
+from darknet2trt.graph.heads import AnchorHead, with_inputs
 
 Checkpoint = Callable[[float], None]
 """Is told how far the build is, from 0 to 1, and stops it by raising."""
@@ -75,6 +76,7 @@ def build_plan(
                 tensor = network.add_identity(tensor).get_output(0)
             tensor.name = name
             network.mark_output(tensor)
+        _choose_layouts(library, graph, image, list(outputs.values()))
 
         config = _configure(library, gpu, builder)
         if len(batches) > 1:
@@ -83,6 +85,18 @@ def build_plan(
             profile.set_shape(input_name, least, most, most)
             config.add_optimization_profile(profile)
         return _build(library, gpu, builder, network, config, checkpoint)
+
+
+def _choose_layouts(library: Library, graph: Graph, image: Any, outputs: list[Any]) -> None:
+    """Channels last where the graph asks for it. A transpose in the graph would be a kernel."""
+    formats = library.trt.TensorFormat
+    if graph.packing:
+        image.allowed_formats = 1 << int(
+            formats.CHW4 if graph.input.shape[0] == 4 else formats.HWC8
+        )
+    for head, tensors in with_inputs(graph.heads, outputs):
+        if isinstance(head, AnchorHead) and head.depth:
+            tensors[0].allowed_formats = 1 << int(formats.HWC8)
 
 
 def _configure(library: Library, gpu: Gpu | None, builder: Any) -> Any:

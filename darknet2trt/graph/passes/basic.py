@@ -6,7 +6,7 @@ import numpy as np
 
 from darknet2trt.graph import activations, ops
 from darknet2trt.graph.graph import Graph, claim
-from darknet2trt.graph.heads import with_inputs
+from darknet2trt.graph.heads import AnchorHead, with_inputs
 from darknet2trt.graph.ops import Value
 
 
@@ -36,6 +36,22 @@ def expand_activations(graph: Graph) -> Graph:
         return None
 
     return graph.rewrite(rule)
+
+
+def sigmoid_into_heads(graph: Graph) -> Graph:
+    """logistic -> `new_coords` head  becomes  a head that takes logits.
+
+    Decoding is in FP32. In FP16, rounding the sigmoid moves a large box by pixels.
+    """
+    heads, outputs = [], dict(graph.outputs)
+    for head, (name, *_) in with_inputs(graph.heads, list(outputs)):
+        op = outputs[name].op
+        squashed = isinstance(op, ops.Activation) and op.name == "logistic"
+        if squashed and isinstance(head, AnchorHead) and not head.logits:
+            outputs[name] = outputs[name].inputs[0]
+            head = replace(head, logits=True, class_scores="sigmoid")
+        heads.append(head)
+    return replace(graph, outputs=outputs, heads=tuple(heads))
 
 
 def decode_heads(graph: Graph) -> Graph:

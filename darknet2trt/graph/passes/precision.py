@@ -27,6 +27,20 @@ def to_half(graph: Graph) -> Graph:
     return graph.rewrite(rule)
 
 
+def widen_activations(graph: Graph) -> Graph:
+    """FP16 Activation  becomes  Cast -> FP32 Activation -> Cast.
+
+    Fused into a convolution it costs no memory traffic, and its steps are not rounded one by one.
+    """
+
+    def rule(value: Value, inputs: tuple[Value, ...]) -> Value | None:
+        if isinstance(value.op, ops.Activation) and value.dtype == "float16":
+            return ops.Cast("float16")(value.op(ops.Cast("float32")(*inputs)))
+        return None
+
+    return graph.rewrite(rule)
+
+
 def float_outputs(graph: Graph) -> Graph:
     outputs = {
         name: value if value.dtype == "float32" else claim(ops.Cast("float32")(value), value.layer)

@@ -1,0 +1,1 @@
+"""darknet2trt beside its baselines, in one run. `python -m benchmarks --help` lists the parts."""

@@ -1,0 +1,49 @@
+"""Reproduces the table of docs/performance.md. It needs a GPU, PyTorch and torchvision."""
+
+import argparse
+import json
+import os
+import tempfile
+from pathlib import Path
+
+from benchmarks import frames, networks, reid, video
+from darknet2trt import devices
+
+PARTS = {
+    "frames": frames.latency,
+    "stages": frames.stages,
+    "nms": frames.nms,
+    "networks": networks.compare,
+    "reid": reid.compare,
+    "proposals": frames.proposals,
+    "video": video.one_file,
+    "files": video.many_files,
+}
+
+parser = argparse.ArgumentParser(description=__doc__)
+parser.add_argument("parts", nargs="*", metavar="PART", help=f"some of: {', '.join(PARTS)}")
+parser.add_argument("--model", default="yolov4-tiny", help="trained YOLOv4-tiny: a cfg or the name")
+parser.add_argument(
+    "--footage",
+    type=Path,
+    default=Path(os.environ.get("DARKNET2TRT_CORPUS", "../shared/corpus"))
+    / "darknet/video/vtest-pedestrians.mp4",
+    help="any real video; its first 300 frames are encoded as 1080p H.264 and repeated",
+)
+parser.add_argument("--json", type=Path, help="also write the rows here")
+arguments = parser.parse_args()
+if unknown := set(arguments.parts) - set(PARTS):
+    parser.error(f"unknown part: {unknown.pop()}")
+if not arguments.footage.is_file():
+    parser.error(f"{arguments.footage} does not exist; give --footage")
+
+gpu, rows = devices.select("cuda"), []
+print(f"{gpu}\n\n| Work | Baseline | darknet2trt |\n| --- | --- | --- |")
+with tempfile.TemporaryDirectory() as folder, gpu:
+    arguments.folder = Path(folder)
+    for part in arguments.parts or PARTS:
+        for row in PARTS[part](arguments):
+            print(row, flush=True)
+            rows.append(row._asdict())
+            if arguments.json:
+                arguments.json.write_text(json.dumps(rows, indent=1))

@@ -1,0 +1,130 @@
+"""Video to JSON with the command line, from the process's start to its end, with a warm cache."""
+
+import os
+import subprocess
+import sys
+import time
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import NamedTuple
+
+import cv2
+
+import darknet2trt as d2t
+from benchmarks.common import Row, footage
+from benchmarks.plain import UsualPipeline
+from darknet2trt.cuda import driver
+
+FIVE_MINUTES, FILES = 9000, 14
+
+
+class Usage(NamedTuple):
+    seconds: float
+    frames: int
+    host_gb: float
+    gpu_gb: float
+
+    @property
+    def rate(self):
+        return self.frames / self.seconds
+
+
+def detect(arguments, *sources, **environment):
+    out = arguments.folder / "out.jsonl"
+    command = [
+        sys.executable,
+        "-m",
+        "darknet2trt",
+        "detect",
+        arguments.model,
+        *sources,
+        "--json",
+        out,
+    ]
+    free = least = driver.call("cuMemGetInfo")
+    start, host = time.perf_counter(), 0
+    with subprocess.Popen([*command, "--device", "cuda"], env=os.environ | environment) as process:
+        while process.poll() is None:
+            least, host = (
+                min(least, driver.call("cuMemGetInfo")),
+                max(host, _peak_bytes(process.pid)),
+            )
+            time.sleep(0.02)
+        seconds = time.perf_counter() - start
+    if process.returncode:
+        sys.exit(f"{command} failed")
+    with out.open() as lines:
+        return Usage(seconds, sum(1 for _ in lines), host / 1e9, (free - least) / 1e9)
+
+
+def _peak_bytes(pid):
+    lines = Path(f"/proc/{pid}/status").read_text().splitlines()
+    return next((int(line.split()[1]) * 1024 for line in lines if line.startswith("VmHWM")), 0)
+
+
+def one_file(arguments):
+    short, long = (
+        footage(arguments.footage, arguments.folder, n) for n in (FIVE_MINUTES // 10, FIVE_MINUTES)
+    )
+    usual = (
+        UsualPipeline(d2t.load(arguments.model)).frames_per_second(short),
+        "usual Python pipeline",
+    )
+    picture = arguments.folder / "frame.jpg"
+    cv2.imwrite(str(picture), cv2.VideoCapture(str(short)).read()[1])
+    first, second = (detect(arguments, picture).seconds for _ in range(2))
+    yield Row("Second start, one picture", "s", second, first, "the start before it")
+
+    detect(arguments, short)
+    yield Row("One 5-minute 1080p file", "frames/s", detect(arguments, long).rate, *usual)
+    brief, whole = (detect(arguments, path, DARKNET2TRT_NVDEC="1") for path in (short, long))
+    yield Row(
+        "The same on one decoder",
+        "frames/s",
+        whole.rate,
+        _decoders_alone(short, 1),
+        "the decoder alone",
+    )
+    yield Row("Its peak host memory", "GB", whole.host_gb, brief.host_gb, "a tenth of the file")
+    yield Row("Its peak GPU memory", "GB", whole.gpu_gb, brief.gpu_gb, "a tenth of the file")
+
+
+def many_files(arguments):
+    short, long = (
+        footage(arguments.footage, arguments.folder, n) for n in (FIVE_MINUTES // 10, FIVE_MINUTES)
+    )
+    brief, whole = (detect(arguments, *[path] * FILES) for path in (short, long))
+    yield Row(
+        f"{FILES} such files",
+        "frames/s",
+        whole.rate,
+        _decoders_alone(short, FILES),
+        "the decoders alone",
+    )
+    yield Row("Their peak host memory", "GB", whole.host_gb, brief.host_gb, "a tenth of each file")
+    yield Row("Their peak GPU memory", "GB", whole.gpu_gb, brief.gpu_gb, "a tenth of each file")
+
+
+def _decoders_alone(path, count):
+    """Frames a second with nothing done to them, not counting the making of the decoders."""
+    import PyNvVideoCodec as nvc
+
+    gpu, streams = driver.current(), [driver.Stream() for _ in range(count)]
+
+    def decode(stream):
+        demuxer, times = nvc.CreateDemuxer(filename=str(path)), []
+        decoder = nvc.CreateDecoder(
+            gpuid=gpu.index,
+            codec=demuxer.GetNvCodecId(),
+            cudacontext=gpu.context,
+            cudastream=stream.handle,
+            usedevicememory=True,
+        )
+        for packet in demuxer:
+            times += [time.perf_counter() for _ in decoder.Decode(packet)]
+        return times
+
+    with ThreadPoolExecutor(count) as pool:
+        runs = list(pool.map(decode, streams))
+    start, end = max(times[0] for times in runs), min(times[-1] for times in runs)
+    return sum(start < moment <= end for times in runs for moment in times) / (end - start)

@@ -1,0 +1,83 @@
+"""Rewrites around routes and pools, which spare copies and let activations fuse."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from darknet2trt.graph import ops
+from darknet2trt.graph.graph import Graph
+from darknet2trt.graph.ops import Value
+
+
+def chain_pools(graph: Graph) -> Graph:
+    """SPP's max pools of 5, 9 and 13 on one tensor  become  three pools of 5 in a row."""
+    made: dict[Value, dict[int, Value]] = {}  # each tensor's pools, by radius
+
+    def rule(value: Value, inputs: tuple[Value, ...]) -> Value | None:
+        if not (radius := _radius(value)):
+            return None
+        radii = sorted({_radius(user) for user in graph.users[value.inputs[0]]} - {0})
+        pools, reached = made.setdefault(inputs[0], {0: inputs[0]}), 0
+        for next_radius in radii[: radii.index(radius) + 1]:
+            if next_radius not in pools:
+                step = next_radius - reached
+                pool = ops.Pool("max", (2 * step + 1,) * 2, (1, 1), (step, step), (step, step))
+                pools[next_radius] = pool(pools[reached])
+            reached = next_radius
+        return pools[radius]
+
+    return graph.rewrite(rule)
+
+
+def _radius(value: Value) -> int:
+    """How far a centred max pool of stride 1 reaches; 0 for anything else."""
+    op = value.op
+    if not isinstance(op, ops.Pool) or op.kind != "max" or op.stride != (1, 1):
+        return 0
+    radius = op.pad_before[0]
+    centred = op.pad_before == op.pad_after == (radius, radius) and op.size == (2 * radius + 1,) * 2
+    return radius if centred else 0
+
+
+def pool_while_joining(graph: Graph) -> Graph:
+    """Concat -> 2x2 max pool  becomes  the maximum of each part's four strided quarters -> Concat.
+
+    That is one kernel, and the joined tensor is never written at full size.
+    """
+
+    def halved(x: Value) -> Value:
+        _, height, width = x.shape
+        rows = [x.slice(1, start, height // 2, 2) for start in (0, 1)]
+        quarters = (row.slice(2, start, width // 2, 2) for row in rows for start in (0, 1))
+        return reduce(ops.Binary("max"), quarters)
+
+    def rule(value: Value, inputs: tuple[Value, ...]) -> Value | None:
+        op = value.op
+        if not isinstance(op, ops.Pool) or not _joins_channels(inputs[0]):
+            return None
+        halves = (op.kind, op.size, op.stride, op.pad_before) == ("max", (2, 2), (2, 2), (0, 0))
+        if halves and inputs[0].shape[1:] == (2 * value.shape[1], 2 * value.shape[2]):
+            return ops.concat([halved(part) for part in inputs[0].inputs])
+        return None
+
+    return graph.rewrite(rule)
+
+
+def sum_over_concat(graph: Graph, when: Any = lambda value, parts: True) -> Graph:
+    """Concat(a, b) -> 1x1 Conv  becomes  Conv(a) + Conv(b), with nothing copied."""
+
+    def rule(value: Value, inputs: tuple[Value, ...]) -> Value | None:
+        op = value.op
+        if not isinstance(op, ops.Conv) or op.groups != 1 or op.kernel.shape[2:] != (1, 1):
+            return None
+        if not _joins_channels(inputs[0]) or len(inputs[0].inputs) != 2 or not when(value, inputs):
+            return None
+        a, b = inputs[0].inputs
+        first, second = np.split(op.kernel, [a.shape[0]], axis=1)
+        return replace(op, kernel=second)(b) + replace(op, kernel=first, bias=None)(a)
+
+    return graph.rewrite(rule)
+
+
+def _joins_channels(value: Value) -> bool:
+    return isinstance(value.op, ops.Concat) and value.op.axis == 0

@@ -1,0 +1,51 @@
+"""The part of PyNvVideoCodec that we use, on FFmpeg."""
+
+import ctypes
+from types import SimpleNamespace
+
+import av
+import numpy as np
+
+
+class _Decoder:
+    def __init__(self, codec, **options):
+        self._codec, self._frames = av.CodecContext.create(codec, "r"), []
+
+    def Decode(self, data):
+        packet = av.Packet(ctypes.string_at(data.bsl_data, data.bsl)) if data.bsl else None
+        if packet:
+            packet.pts = data.pts
+        self._frames = [self._semi_planar(frame) for frame in self._codec.decode(packet)]
+        if not packet:
+            self._codec.flush_buffers()
+        return self._frames
+
+    def _semi_planar(self, frame):
+        self._size = frame.width, frame.height
+        deep = frame.format.name.endswith("10le")
+        y, u, v = (
+            np.frombuffer(p, "u2" if deep else "u1").reshape(p.height, -1)[:, : p.width]
+            for p in frame.planes
+        )
+        pixels = np.concatenate([y.ravel(), np.dstack([u, v]).ravel()]) << 6 * deep
+        return SimpleNamespace(
+            framesize=lambda: pixels.nbytes,
+            GetPtrToPlane=lambda plane: pixels.ctypes.data,
+            timestamp=frame.pts,
+        )
+
+    def GetWidth(self):
+        return self._size[0]
+
+    def GetHeight(self):
+        return self._size[1]
+
+
+_LIMITS = {"width_min": 48, "height_min": 16, "width_max": 4096, "height_max": 4096}
+
+VideoCodec = SimpleNamespace(
+    cudaVideoCodec=SimpleNamespace(H264="h264", HEVC="hevc", VP9="vp9"),
+    PacketData=SimpleNamespace,
+    CreateDecoder=_Decoder,
+    GetDecoderCaps=lambda **_: {"supported": 1, "num_decoder_engines": 3, **_LIMITS},
+)

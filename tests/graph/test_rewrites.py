@@ -1,0 +1,127 @@
+"""Each rewrite changes the graph as it says, and leaves the outputs as they were."""
+
+from collections import Counter
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+import darknet2trt as d2t
+from darknet2trt.backends.cpu import CpuNetwork
+from darknet2trt.engines.prepare import Recipe, prepare
+from darknet2trt.graph import activations, ops
+from darknet2trt.graph.passes import basic, edges, full_fp32, precision, routes
+from tests.support import network, random_input
+
+CONV = "[conv] filters=8 size=3 pad=1 batch_normalize=1 activation=leaky "
+HEAD = "[conv] filters=14 activation={} [yolo] classes=2 num=2 anchors=3,4,5,6 "
+
+
+def kinds(graph):
+    return Counter(type(value.op).__name__ for value in graph.values)
+
+
+def rewritten(model, rewrite, tolerance=1e-5):
+    before, x = basic.fold_affine(model.lower()), random_input(model, 2)
+    after = rewrite(before)
+    given = after.packing.pack(x).transpose(0, 3, 1, 2) if after.packing else x
+    results = [
+        CpuNetwork(precision.float_outputs(basic.decode_heads(g)))(y)
+        for g, y in ((before, x), (after, given))
+    ]
+    for name, expected in results[0].items():
+        np.testing.assert_allclose(results[1][name], expected, rtol=tolerance, atol=tolerance)
+    return after
+
+
+@pytest.mark.parametrize(("sizes", "chained"), [((5, 9, 13), [5, 5, 5]), ((13, 3, 7), [3, 5, 7])])
+def test_spp_becomes_a_chain(sizes, chained):
+    pools = "".join(f"[route] layers=0 [maxpool] size={size} stride=1 " for size in sizes)
+    graph = rewritten(
+        network(f"{CONV} {pools} [route] layers=0,2,4,6", 3, 9, 20), routes.chain_pools, 0
+    )
+    assert sorted(x.op.size[0] for x in graph.values if isinstance(x.op, ops.Pool)) == chained
+
+
+@pytest.mark.parametrize(("height", "pools"), [(8, 0), (7, 1)])
+def test_a_halving_pool_joins_its_concat_unless_it_needs_padding(height, pools):
+    model = network(f"{CONV} {CONV} [route] layers=0,1 [maxpool] size=2 stride=2", 3, height, 6)
+    assert kinds(rewritten(model, routes.pool_while_joining, 0))["Pool"] == pools
+
+
+@pytest.mark.parametrize("channels", [1, 3])
+def test_the_input_is_packed_for_the_first_convolution(channels):
+    def packed(graph):
+        return precision.to_half(edges.pack_input(graph))
+
+    graph = rewritten(network(CONV, channels), packed, 0.005)
+    assert graph.input.shape == (4, 8, 8) and not kinds(graph)["Cast"]
+
+
+def test_an_input_that_is_pooled_first_stays_as_it_is():
+    assert edges.pack_input(network(f"[maxpool] size=2 {CONV}").lower()).packing is None
+
+
+def test_heads_are_padded_to_whole_vectors():
+    graph = rewritten(network(CONV + HEAD.format("linear")), edges.heads_as_they_lie)
+    assert graph.heads[0].depth == graph.outputs["head0"].shape[0] == 16
+
+
+def test_the_sigmoid_of_new_coords_moves_into_decode():
+    model = network(CONV + HEAD.format("logistic") + "new_coords=1 scale_x_y=2")
+    graph = rewritten(model, basic.sigmoid_into_heads)
+    assert isinstance(graph.outputs["head0"].op, ops.Conv) and graph.heads[0].logits
+
+
+def test_batch_norm_folds_through_a_concat():
+    linear = "[conv] filters=3 activation=linear "
+    model = network(
+        f"{linear} [route] layers=0 [activation] activation=relu {linear} [route] layers=2 {linear} [route] layers=3,5 [batchnorm]"
+    )
+    assert not kinds(basic.fold_affine(model.lower()))["Binary"]
+    x, arrays = random_input(model), {k: v[:, None, None] for k, v in model.weights[-1].items()}
+    joined = CpuNetwork(model.lower(every_layer=True))(x)["6_route"]
+    expected = (
+        arrays["gamma"] * (joined - arrays["mean"]) / np.sqrt(arrays["variance"] + 1e-5)
+        + arrays["beta"]
+    )
+    np.testing.assert_allclose(d2t.run(model, x, device="cpu")["output"], expected, atol=1e-5)
+
+
+def test_activations_are_widened_between_casts():
+    graph = rewritten(
+        network(CONV + CONV), lambda g: precision.widen_activations(precision.to_half(g)), 0.005
+    )
+    assert {x.dtype for x in graph.values if isinstance(x.op, ops.Activation)} == {"float32"}
+    assert {x.dtype for x in graph.values if isinstance(x.op, ops.Conv)} == {"float16"}
+
+
+def test_full_precision_gives_products_operands_that_tf32_holds():
+    layers = "[conv] filters=4 activation=mish [conv] filters=4 groups=2 size=3 [deconv] filters=2 size=2 stride=2 [local] filters=2 size=3"
+    graph = rewritten(network(layers), lambda g: full_fp32.keep_full_precision(basic.primitive(g)))
+    first = next(x.op for x in graph.values if isinstance(x.op, ops.Conv))
+    assert first.kernel.shape[1] == 9 and not (first.kernel[:, :3].view(np.uint32) & 0x1FFF).any()
+
+
+@pytest.mark.parametrize("decode", ["layers", "none"])
+def test_public_engines_keep_their_float_nchw_ends(decode):
+    graph = prepare(network(CONV + HEAD.format("linear")), Recipe(decode=decode), rtx=True).graph
+    assert (graph.input.shape, graph.input.dtype, graph.packing) == ((3, 8, 8), "float32", None)
+    shapes = {"layers": [(128, 4), (128, 2)], "none": [(14, 8, 8)]}[decode]
+    assert [(x.shape, x.dtype) for x in graph.outputs.values()] == [(s, "float32") for s in shapes]
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize(("kind", "tolerance"), [("fp16", 0.01), ("fp32", 1e-4)])
+@pytest.mark.parametrize("name", sorted(activations.FUNCTIONS.keys() - {"linear"}))
+def test_every_activation_runs_fused_into_each_kind_of_product(name, kind, tolerance):
+    """A fusion that TensorRT-RTX cannot compile shows only when a context is made."""
+    model = network(
+        "[conv] filters=256 size=3 pad=1 [conv] filters=256 [conv] filters=8 activation=linear"
+    )
+    layers = [replace(layer, activation=name) for layer in model.layers[:2]]
+    model = replace(model, layers=(*layers, model.layers[2]))
+    x = random_input(model)
+    actual = d2t.run(model, x, device="cuda", precision=kind)["output"]
+    expected = d2t.run(model, x, device="cpu")["output"]
+    np.testing.assert_allclose(actual, expected, rtol=0, atol=tolerance * np.abs(expected).max())
