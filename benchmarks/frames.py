@@ -46,13 +46,13 @@ def stages(arguments):
 
 
 def nms(arguments):
-    """Trained YOLOv4-tiny at 1248x1248 gives 22,815 real rows, as YOLOv4 at 608 gives 22,743."""
+    """Trained YOLOv4-tiny on nine frames at once gives 22,815 real rows; YOLOv4-608 has 22,743."""
     import torch
     from torchvision.ops import batched_nms
 
-    model = d2t.load(arguments.model, width=1248, height=1248)
+    model, frames = d2t.load(arguments.model, width=1248, height=1248), _frames(arguments)
     with d2t.Detector(model, conf=0.005, device="cuda") as detect:
-        detect(_frames(arguments)[0])
+        detect(np.vstack([np.hstack(frames[row : row + 3]) for row in (0, 15, 30)]))
         with detect._runner.lane(1) as lane:
             session, step = lane.session, lane.stages()["NMS"]
             boxes, scores = (

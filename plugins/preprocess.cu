@@ -8,9 +8,7 @@ enum Rule { OPENCV, DARKNET, CUBIC };
 struct Target {
     void* data;
     int width, height;
-    // depth 0: float [N, C, H, W].
-    // Else half [N, H/block, W/block, block*block*depth], each pixel padded to `depth` channels.
-    int depth, block;
+    int packed;  // half [N, H, W, 4], with unused channels zero; else float [N, C, H, W]
     int order, rule;
     float pad;
     float mean[3], std[3];
@@ -108,18 +106,15 @@ extern "C" __global__ void preprocess(const Frame* __restrict__ frames, const in
 #pragma unroll
     for (int c = 0; c < 3; ++c) value[c] = c < channels ? (value[c] - target.mean[c]) / target.std[c] : 0;
 
-    if (target.depth == 0) {
-        float* out = (float*)target.data + image * channels * pixels + y * target.width + x;
-#pragma unroll
-        for (int c = 0; c < 3; ++c)
-            if (c < channels) out[c * pixels] = value[c];
+    const int pixel = y * target.width + x;
+    if (target.packed) {
+        const unsigned first = float_to_half(value[0]) | (unsigned)float_to_half(value[1]) << 16;
+        ((uint2*)target.data)[image * pixels + pixel] = make_uint2(first, float_to_half(value[2]));
         return;
     }
-    const int b = target.block;
-    const long long pixel = image * pixels + ((y / b * (target.width / b) + x / b) * b + y % b) * b + x % b;
-    uint2* out = (uint2*)((unsigned short*)target.data + pixel * target.depth);
-    const unsigned first = float_to_half(value[0]) | (unsigned)float_to_half(value[1]) << 16;
-    *out = make_uint2(first, float_to_half(value[2]));  // Channels past four stay zero.
+#pragma unroll
+    for (int c = 0; c < 3; ++c)
+        if (c < channels) ((float*)target.data)[(image * channels + c) * pixels + pixel] = value[c];
 }
 
 // The whole upright picture as BGR bytes [H, W, 3], for drawing on.

@@ -72,7 +72,7 @@ def test_an_engine_file_embeds_and_verifies(gpu, model, tmp_path):
 
 def test_tracking_by_appearance_keeps_frames_on_the_gpu(gpu, model, tmp_path, monkeypatch):
     monkeypatch.delattr("darknet2trt.runtime.surfaces.Surface.to_bgr")
-    monkeypatch.delattr("darknet2trt.runtime.surfaces.Uploader.upload")
+    monkeypatch.delattr("darknet2trt.runtime.uploads.Uploader.upload")
     with d2t.Detector(CFG, device="cuda", batch=4) as detect:
         results = list(detect.stream(write_clip(tmp_path / "clip.mp4", 6), reid=model))
     assert len(results) == 6 and len({frozenset(x.track_id.tolist()) for x in results}) == 1

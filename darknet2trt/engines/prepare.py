@@ -81,6 +81,8 @@ def prepare(
         graph = basic.sigmoid_into_heads(graph)
     if not recipe.calibration and not every_layer:
         graph = routes.chain_pools(graph)
+        if rtx and half:
+            graph = routes.pool_while_joining(graph)
         if rtx and half and private and own_edges:
             graph = edges.heads_as_they_lie(edges.pack_input(graph))
     if recipe.decode != "none" and not private:

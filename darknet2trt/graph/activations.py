@@ -11,8 +11,10 @@ def activate(x: Value, name: str) -> Value:
 
 
 def _mish(x: Value) -> Value:
-    # TensorRT-RTX does not fuse SOFTPLUS. tanh is 1 from 10 on, and exp(10) fits in FP16.
-    return x * ops.tanh(ops.log(ops.exp(binary("min", x, 10)) + 1))
+    # TensorRT-RTX does not fuse SOFTPLUS. tanh is 1 from 10 on, and exp(10) fits in FP16. In FP32
+    # the clamp is not worth its time: should exp reach infinity, tanh still gives 1.
+    bounded = x if x.dtype == "float32" else binary("min", x, 10)
+    return x * ops.tanh(ops.log(ops.exp(bounded) + 1))
 
 
 def _elu(x: Value, alpha: float = 1) -> Value:

@@ -54,7 +54,7 @@ class Control:
 
 class _Target(ctypes.Structure):
     _fields_ = (
-        *fields(pointer="data", int="width height depth block order rule", float="pad"),
+        *fields(pointer="data", int="width height packed order rule", float="pad"),
         ("mean", ctypes.c_float * 3),
         ("std", ctypes.c_float * 3),
     )
@@ -76,7 +76,7 @@ class Preprocess:
             pointer,
             network[2],
             network[1],
-            *((packing.depth, packing.block) if packing else (0, 1)),
+            packing is not None,
             ("rgb", "bgr", "gray").index(settings.order),
             ("opencv", "darknet", "cubic").index(settings.resize),
             settings.pad,

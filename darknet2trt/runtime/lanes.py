@@ -15,7 +15,8 @@ from darknet2trt.runtime.pictures import Foreign, Picture, borrow
 from darknet2trt.runtime.preprocess import network_input, place
 from darknet2trt.runtime.session import Session
 from darknet2trt.runtime.suppress import Query, suppress
-from darknet2trt.runtime.surfaces import Surface, Uploader, bgr_layout
+from darknet2trt.runtime.surfaces import Surface, bgr_layout
+from darknet2trt.runtime.uploads import Uploader
 from darknet2trt.settings import Preprocessing
 
 

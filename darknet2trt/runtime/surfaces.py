@@ -100,30 +100,3 @@ def _description(x: Layout, network: Shape, fit: Fit) -> bytes:
         *x.offsets, *scale, *x.steps, *x.pitches, x.encoding, *x.chroma_shift, *x.matrix,
         *x.origin, *x.across, *x.down, x.width, x.height, *spot,
     )  # fmt: skip
-
-
-class Uploader:
-    """Copies host arrays to the GPU through a ring of pinned memory.
-
-    Each piece crosses the bus while the next is being copied into the ring.
-    """
-
-    _RING_BYTES, _PIECE_BYTES = 16 << 20, 1 << 20
-
-    def __init__(self, stream: driver.Stream) -> None:
-        self._stream, self._ring, self._used = stream, driver.Pinned(self._RING_BYTES), 0
-
-    def upload(self, to: int, array: Array) -> None:
-        flat = np.ascontiguousarray(array).reshape(-1)
-        for start in range(0, flat.size, self._PIECE_BYTES):
-            piece = flat[start : start + self._PIECE_BYTES]
-            if self._used + piece.size > self._RING_BYTES:
-                self.finish()
-            self._ring.bytes[self._used : self._used + piece.size] = piece
-            self._stream.copy(to + start, self._ring.pointer + self._used, piece.size)
-            self._used += piece.size
-
-    def finish(self) -> None:
-        """Waits for the stream, after which the ring is free."""
-        self._stream.synchronize()
-        self._used = 0

@@ -16,7 +16,7 @@ _MAX_HELPERS = 5
 
 class Uploader:
     """One core copies a 1080p frame into pinned memory more slowly than the network runs. So the
-    frame goes in pieces, which helper threads copy side by side while earlier ones cross the bus."""
+    frame goes in pieces, which threads copy side by side while earlier ones cross the bus."""
 
     def __init__(self, stream: driver.Stream, helpers: bool = True) -> None:
         self._stream, self._ring, self._used = stream, driver.Pinned(_RING_BYTES), 0

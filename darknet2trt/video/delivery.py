@@ -8,7 +8,8 @@ import numpy as np
 from darknet2trt.cuda import driver
 from darknet2trt.graph import Array
 from darknet2trt.runtime.pictures import Picture
-from darknet2trt.runtime.surfaces import YUV_8, YUV_16, Layout, Surface, Uploader, bgr_layout
+from darknet2trt.runtime.surfaces import YUV_8, YUV_16, Layout, Surface, bgr_layout
+from darknet2trt.runtime.uploads import Uploader
 from darknet2trt.video.colour import frame_matrix
 from darknet2trt.video.source import Reading
 
@@ -66,7 +67,7 @@ class Delivery:
             planes = [self._bgr(frame)]
             layout = bgr_layout(planes[0].shape, (3 * frame.width, 3, 1))
 
-        self._uploader = self._uploader or Uploader(self.stream)
+        self._uploader = self._uploader or Uploader(self.stream, helpers=False)
         lease = self._lease(sum(plane.size for plane in planes))
         pointer = lease.memory.pointer
         for plane in planes:

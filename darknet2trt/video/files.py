@@ -4,7 +4,7 @@ import itertools
 import logging
 import threading
 from collections.abc import Generator, Iterable, Iterator
-from contextlib import closing
+from contextlib import ExitStack, closing
 from fractions import Fraction
 from typing import Any
 
@@ -155,14 +155,18 @@ class VideoFile(Source):
     def _read_on_nvdec(self, reading: Reading, cutter: Cutter) -> Iterator[Item]:
         delivery = Delivery(reading)
         assert reading.gpu and delivery.stream
-        decoder = None
-        with closing(cutter.runs()) as runs:
+        decoder, header = None, None
+        with closing(cutter.runs()) as runs, ExitStack() as decoders:
             for run in runs:
                 last = run.first_frame - 1
                 try:
-                    decoder = decoder or nvdec.Nvdec(
-                        reading.gpu, delivery.stream, self._codec, self._first
-                    )
+                    if decoder is None or run.header != header:
+                        decoders.close()
+                        decoder = nvdec.Nvdec(
+                            reading.gpu, delivery.stream, self._codec, self._first
+                        )
+                        decoders.callback(decoder.close)
+                        header = run.header
                     for frame in self._run_on_nvdec(reading, delivery, decoder, run):
                         last = frame.index
                         yield run.number, frame
@@ -194,7 +198,7 @@ class VideoFile(Source):
     def _run_on_cpu(
         self, reading: Reading, delivery: Delivery, run: Run, failure: Exception
     ) -> Iterator[Frame]:
-        """A run that NVDEC gave up on, such as one in which the picture grows."""
+        """A run that NVDEC gave up on, such as one that is larger than it can take."""
         if not isinstance(run.packets, list):
             raise SourceError(
                 f"{self.label}: NVDEC failed after frame {run.first_frame}: {failure}\n"

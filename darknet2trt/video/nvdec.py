@@ -1,10 +1,12 @@
 """The GPU's video decoders, through PyNvVideoCodec."""
 
 import functools
+import threading
 from collections.abc import Iterator
 from typing import Any
 
 from darknet2trt.cuda import driver
+from darknet2trt.cuda.gate import captures
 from darknet2trt.runtime.surfaces import YUV_8, YUV_16, Layout
 from darknet2trt.video.colour import frame_matrix
 from darknet2trt.video.delivery import quarter_turns
@@ -13,6 +15,7 @@ _CODECS = {"h264": "H264", "hevc": "HEVC", "vp8": "VP8", "vp9": "VP9", "av1": "A
 """Codecs that are specified bit for bit, so that NVDEC and the CPU give the same frames."""
 _BITS = {"yuv420p": 8, "yuvj420p": 8, "yuv420p10le": 10, "yuv420p12le": 12}
 _H264_PROFILES = ("Constrained Baseline", "Baseline", "Main", "High", "Constrained High")
+_asking = threading.Lock()
 
 
 class NvdecFailed(Exception):
@@ -28,8 +31,13 @@ def _library() -> Any:
     return PyNvVideoCodec
 
 
-@functools.cache
 def _capabilities(gpu: driver.Gpu, codec: str, bits: int) -> dict[str, int]:
+    with _asking, captures:  # It is slow to ask, so the threads that come second wait.
+        return _ask_capabilities(gpu, codec, bits)
+
+
+@functools.cache
+def _ask_capabilities(gpu: driver.Gpu, codec: str, bits: int) -> dict[str, int]:
     nvc = _library()
     try:
         kind = getattr(nvc.cudaVideoCodec, _CODECS[codec])
@@ -75,13 +83,14 @@ class Nvdec:
         self._packet = nvc.PacketData()
         self._layouts: dict[int, Layout] = {}
         try:
-            self._decoder = nvc.CreateDecoder(
-                gpuid=gpu.index,
-                codec=getattr(nvc.cudaVideoCodec, _CODECS[codec]),
-                cudacontext=gpu.context,
-                cudastream=on.handle,
-                usedevicememory=True,
-            )
+            with captures:
+                self._decoder = nvc.CreateDecoder(
+                    gpuid=gpu.index,
+                    codec=getattr(nvc.cudaVideoCodec, _CODECS[codec]),
+                    cudacontext=gpu.context,
+                    cudastream=on.handle,
+                    usedevicememory=True,
+                )
         except Exception as error:
             raise NvdecFailed(str(error)) from error
 
@@ -91,7 +100,8 @@ class Nvdec:
         data.bsl_data, data.bsl = (packet.buffer_ptr, packet.size) if packet is not None else (0, 0)
         data.pts = packet.pts or 0 if packet is not None else 0
         try:
-            frames = self._decoder.Decode(data)
+            with captures:
+                frames = self._decoder.Decode(data)
         except Exception as error:
             raise NvdecFailed(str(error)) from error
         for frame in frames:
@@ -116,5 +126,6 @@ class Nvdec:
             matrix=frame_matrix(self._first, 8 * sample),
         ).turned(quarter_turns(self._first))
 
-    def __del__(self) -> None:
-        self._decoder = None  # Before the stream.
+    def close(self) -> None:
+        with captures:
+            self._decoder = None

@@ -1,6 +1,5 @@
 """Cuts a video's packets into runs that separate decoders can take at the same time."""
 
-import re
 import threading
 from collections.abc import Generator, Iterable, Iterator
 from dataclasses import dataclass
@@ -11,30 +10,38 @@ MIN_PACKETS = 96
 MAX_HELD_BYTES = 24 << 20
 """Past this, a run is read as it is decoded, and the other decoders wait for its end."""
 
-_NAL_START = re.compile(b"\x00\x00\x01(.)", re.DOTALL)
+_START_CODE = b"\x00\x00\x01"
 
 
-def starts_afresh(codec: str, packet: Any) -> bool:
-    """Whether nothing from here on needs an earlier packet, or is shown before one.
+def fresh_start(codec: str, packet: Any) -> bytes | None:
+    """The sequence header of a packet from which on nothing needs, or is shown before, an earlier
+    one; None for any other packet.
 
     A key frame is not enough: in an open GOP, the B-frames after it refer back. H.264 and HEVC
     packets are in Annex B form, and must carry their own parameter sets.
     """
     if not packet.is_keyframe:
-        return False
+        return None
     if codec not in ("h264", "hevc"):
-        return codec in ("vp8", "vp9")
-    headers = {match[0] for match in _NAL_START.findall(bytes(packet))}
+        return b"" if codec in ("vp8", "vp9") else None
+    units = [
+        unit.rstrip(b"\0") for unit in bytes(packet).split(_START_CODE)[1:] if unit.strip(b"\0")
+    ]
     if codec == "h264":
-        return {7, 8, 5} <= {header & 0x1F for header in headers}  # SPS, PPS, IDR
-    kinds = {header >> 1 & 0x3F for header in headers}
-    return {32, 33, 34} <= kinds and bool({19, 20} & kinds)  # VPS, SPS, PPS, IDR
+        kinds = {unit[0] & 0x1F: unit for unit in units}
+        return kinds[7] if kinds.keys() >= {7, 8, 5} else None  # SPS, PPS, IDR
+    kinds = {unit[0] >> 1 & 0x3F: unit for unit in units}
+    return (
+        kinds[33] if kinds.keys() >= {32, 33, 34} and kinds.keys() & {19, 20} else None
+    )  # VPS too
 
 
 @dataclass
 class Run:
     number: int
     first_frame: int
+    header: bytes | None
+    """Runs with different headers may differ in size, and need different decoders."""
     packets: Iterable[Any]
     """A list, unless the run is too long to hold."""
 
@@ -55,7 +62,8 @@ class Cutter:
             with self._lock:
                 if self._ahead is None:
                     return
-                run, packets, held = Run(self._runs, self.frames_dealt, []), self._until_cut(), []
+                run = Run(self._runs, self.frames_dealt, fresh_start(self._codec, self._ahead), [])
+                packets, held = self._until_cut(run.header), []
                 self._runs += 1
                 size = 0
                 while size <= MAX_HELD_BYTES and (packet := next(packets, None)) is not None:
@@ -68,10 +76,11 @@ class Cutter:
             run.packets = held
             yield run
 
-    def _until_cut(self) -> Iterator[Any]:
+    def _until_cut(self, header: bytes | None) -> Iterator[Any]:
         count = 0
         while (packet := self._ahead) is not None:
-            if count >= MIN_PACKETS and starts_afresh(self._codec, packet):
+            start = fresh_start(self._codec, packet)
+            if start is not None and (count >= MIN_PACKETS or start != header):
                 return
             count += 1
             self.frames_dealt += not packet.is_discard

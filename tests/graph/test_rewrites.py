@@ -76,7 +76,8 @@ def test_the_sigmoid_of_new_coords_moves_into_decode():
 def test_batch_norm_folds_through_a_concat():
     linear = "[conv] filters=3 activation=linear "
     model = network(
-        f"{linear} [route] layers=0 [activation] activation=relu {linear} [route] layers=2 {linear} [route] layers=3,5 [batchnorm]"
+        f"{linear} [route] layers=0 [activation] activation=relu {linear} "
+        f"[route] layers=2 {linear} [route] layers=3,5 [batchnorm]"
     )
     assert not kinds(basic.fold_affine(model.lower()))["Binary"]
     x, arrays = random_input(model), {k: v[:, None, None] for k, v in model.weights[-1].items()}
@@ -97,7 +98,10 @@ def test_activations_are_widened_between_casts():
 
 
 def test_full_precision_gives_products_operands_that_tf32_holds():
-    layers = "[conv] filters=4 activation=mish [conv] filters=4 groups=2 size=3 [deconv] filters=2 size=2 stride=2 [local] filters=2 size=3"
+    layers = (
+        "[conv] filters=4 activation=mish [conv] filters=4 groups=2 size=3 "
+        "[deconv] filters=2 size=2 stride=2 [local] filters=2 size=3"
+    )
     graph = rewritten(network(layers), lambda g: full_fp32.keep_full_precision(basic.primitive(g)))
     first = next(x.op for x in graph.values if isinstance(x.op, ops.Conv))
     assert first.kernel.shape[1] == 9 and not (first.kernel[:, :3].view(np.uint32) & 0x1FFF).any()

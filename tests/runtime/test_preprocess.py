@@ -63,9 +63,9 @@ def test_kernel_agrees_with_the_reference(gpu, settings, tolerance):
     np.testing.assert_allclose(on_gpu(gpu, pictures, network, settings), expected, 0, tolerance)
 
 
-@pytest.mark.parametrize("packing", [Packing(4), Packing(4, 2)])
 @pytest.mark.parametrize("order", ["rgb", "gray"])
-def test_kernel_writes_packed_inputs(gpu, packing, order):
+def test_kernel_writes_packed_inputs(gpu, order):
+    packing = Packing()
     network, settings = (1 if order == "gray" else 3, 32, 48), Preprocessing(order=order)
     pictures = [noise(100, 70), noise(20, 90)]
     expected = packing.pack(np.array([network_input(x, network, settings) for x in pictures]))

@@ -52,7 +52,7 @@ def test_nvdec_and_the_cpu_give_the_same_frames(gpu, tmp_path, caplog, name):
     path = write_clip(tmp_path / name, **ENCODINGS[name])
     with caplog.at_level(logging.INFO, "darknet2trt"):
         hardware = read(path, gpu=gpu, images=True)
-    assert not caplog.messages
+    assert "CPU" not in caplog.text
     assert summary(hardware) == summary(read(path, gpu=gpu, images=True, nvdec=0))
     # FFmpeg's own conversion is coarser than the kernel's, but shows a wrong matrix or range.
     for (_, ours), (_, theirs) in zip(hardware, read(path, images=True), strict=True):

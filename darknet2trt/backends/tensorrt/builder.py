@@ -91,9 +91,7 @@ def _choose_layouts(library: Library, graph: Graph, image: Any, outputs: list[An
     """Channels last where the graph asks for it. A transpose in the graph would be a kernel."""
     formats = library.trt.TensorFormat
     if graph.packing:
-        image.allowed_formats = 1 << int(
-            formats.CHW4 if graph.input.shape[0] == 4 else formats.HWC8
-        )
+        image.allowed_formats = 1 << int(formats.CHW4)  # With four channels, that is NHWC.
     for head, tensors in with_inputs(graph.heads, outputs):
         if isinstance(head, AnchorHead) and head.depth:
             tensors[0].allowed_formats = 1 << int(formats.HWC8)

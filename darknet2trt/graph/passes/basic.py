@@ -7,20 +7,32 @@ import numpy as np
 from darknet2trt.graph import activations, ops
 from darknet2trt.graph.graph import Graph, claim
 from darknet2trt.graph.heads import AnchorHead, with_inputs
-from darknet2trt.graph.ops import Value
+from darknet2trt.graph.ops import Array, Value
 
 
 def fold_affine(graph: Graph) -> Graph:
-    """Conv -> Affine  becomes  Conv; any other Affine becomes a product and a sum."""
+    """Conv -> Affine  becomes  Conv, also through a Concat of convolutions. Any other Affine
+    becomes a product and a sum."""
+
+    def foldable(value: Value) -> bool:
+        return isinstance(value.op, ops.Conv) and graph.only_user(value) is not None
+
+    def folded(x: Value, scale: Array, shift: Array) -> Value:
+        assert isinstance(x.op, ops.Conv)
+        kernel = (x.op.kernel * scale[:, None, None, None]).astype(np.float32)
+        bias = (shift if x.op.bias is None else x.op.bias * scale + shift).astype(np.float32)
+        return replace(x.op, kernel=kernel, bias=bias)(*x.inputs)
 
     def rule(value: Value, inputs: tuple[Value, ...]) -> Value | None:
         if not isinstance(value.op, ops.Affine):
             return None
-        (x,), scale, shift = inputs, value.op.scale, value.op.shift
-        if isinstance(x.op, ops.Conv) and graph.only_user(value.inputs[0]):
-            kernel = (x.op.kernel * scale[:, None, None, None]).astype(np.float32)
-            bias = (shift if x.op.bias is None else x.op.bias * scale + shift).astype(np.float32)
-            return replace(x.op, kernel=kernel, bias=bias)(*x.inputs)
+        (source,), (x,), scale, shift = value.inputs, inputs, value.op.scale, value.op.shift
+        if foldable(source):
+            return folded(x, scale, shift)
+        joined = isinstance(x.op, ops.Concat) and x.op.axis == 0 and graph.only_user(source)
+        if joined and x.op is source.op and all(map(foldable, source.inputs)):
+            cuts = np.cumsum([part.shape[0] for part in x.inputs[:-1]])
+            return x.op(*map(folded, x.inputs, np.split(scale, cuts), np.split(shift, cuts)))
         per_channel = (-1,) + (1,) * (len(x.shape) - 1)
         return x * scale.reshape(per_channel) + shift.reshape(per_channel)
 

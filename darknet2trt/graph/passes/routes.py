@@ -1,6 +1,8 @@
 """Rewrites around routes and pools, which spare copies and let activations fuse."""
 
 from dataclasses import replace
+from functools import reduce
+from typing import Any
 
 import numpy as np
 
