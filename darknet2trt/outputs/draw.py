@@ -15,7 +15,7 @@ _GOLDEN_RATIO = 0.618034
 @functools.lru_cache(maxsize=4096)
 def colour(number: int) -> tuple[int, ...]:
     """A light BGR colour, far in hue from those of nearby numbers."""
-    rgb = colorsys.hsv_to_rgb((0.33 + number * _GOLDEN_RATIO) % 1, 0.65, 1)
+    rgb = colorsys.hsv_to_rgb((0.33 + number * _GOLDEN_RATIO) % 1, 0.58, 1)
     return tuple(round(255 * x) for x in reversed(rgb))
 
 
@@ -34,8 +34,9 @@ def annotate(image: Array, found: Detections) -> Array:
     for box, name, score, number in rows:
         text = f"{name} #{number}" if tracked else f"{name} {score:.0%}"
         labels.setdefault(tuple(box), (number, []))[1].append(text)
-    for (left, top, right, bottom), (number, texts) in reversed(labels.items()):  # Best on top.
+    for (left, top, right, bottom), (number, _) in reversed(labels.items()):  # Best on top.
         cv2.rectangle(canvas, (left, top), (right, bottom), colour(number), 2 * weight)
+    for (left, top, _, _), (number, texts) in reversed(labels.items()):  # No line crosses a label.
         text = ", ".join(texts)
         (width, height), _ = cv2.getTextSize(text, _FONT, scale, weight)
         x = max(0, min(left - weight, canvas.shape[1] - width - 2 * pad))

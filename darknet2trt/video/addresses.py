@@ -23,6 +23,10 @@ class Address:
     target: str = field(repr=False)  # It may hold a password.
     named: bool = False  # whether the user chose the label
 
+    @property
+    def is_webcam(self) -> bool:
+        return self.kind not in ("rtsp", "http")
+
 
 def parse_address(text: str) -> Address | None:
     """`0`, `/dev/video0` or a URL, perhaps behind `label=`. None if `text` is none of these."""

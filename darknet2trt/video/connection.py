@@ -20,6 +20,7 @@ from darknet2trt.video.addresses import Address
 STALL_SECONDS = 5.0
 _POLL_SECONDS = 0.1
 _BACKLOG = 256  # packets
+_PLAYLIST_PACE = 0.95  # A little fast, so that time lost in a hiccup is made up.
 _PLAYLISTS = ("hls", "dash")
 _UNTIMED = ("mpjpeg", "mjpeg", "jpeg_pipe", "h264", "hevc")  # FFmpeg makes up their times.
 
@@ -114,10 +115,15 @@ class Connection:
                 return
             if packet.stream is not stream or not packet.size:
                 continue
+            if self._address.is_webcam:
+                packet = _copy(packet)
             if video.playlist and packet.dts is not None:
                 # Seconds of video come at once, and all but their last frame would be dropped.
                 step = 0 if last is None else float((packet.dts - last) * stream.time_base)
-                due, last = max(due + min(step, 1), time.monotonic() - 0.1), packet.dts
+                due, last = (
+                    max(due + _PLAYLIST_PACE * min(step, 1), time.monotonic() - 0.1),
+                    packet.dts,
+                )
                 self._closed.wait(due - time.monotonic())
             self._put(Arrival(packet, time.monotonic()))
 
@@ -145,7 +151,7 @@ def download(address: Address, path: str, stop: threading.Event) -> None:
 def _open(address: Address, raw: bool = False) -> Any:
     # FFmpeg's own timeouts: PyAV's call into Python, which crashes one that is shutting down.
     kind, patience = address.kind, str(round(STALL_SECONDS * 1e6))
-    options = {"analyzeduration": "1000000"} | {
+    options = {"analyzeduration": "500000", "fpsprobesize": "0"} | {
         "rtsp": {"rtsp_transport": "tcp", "timeout": patience, "allowed_media_types": "video"},
         "http": {"timeout": patience, "rw_timeout": patience, "raw_packet_size": "65536"},
         "v4l2": {},
@@ -153,10 +159,18 @@ def _open(address: Address, raw: bool = False) -> Any:
     }[kind]
     return av.open(
         address.target,
-        format="data" if raw else None if kind in ("rtsp", "http") else kind,
+        format="data" if raw else kind if address.is_webcam else None,
         container_options=options,
         metadata_errors="replace",
     )
+
+
+def _copy(packet: Any) -> Any:
+    """A webcam's packets lie in its driver's memory, which goes when it is closed or unplugged."""
+    copy = av.Packet(packet.size)
+    copy.update(packet)
+    copy.pts, copy.dts, copy.is_keyframe = packet.pts, packet.dts, packet.is_keyframe
+    return copy
 
 
 def _describe(container: Any, stream: Any, http: bool) -> Video:
@@ -168,7 +182,7 @@ def _describe(container: Any, stream: Any, http: bool) -> Video:
     else:  # A live MP4 has the duration of its first fragment.
         length = stream.frames if "mp4" in name else container.duration
         finite = (container.size or 0) > 0 or bool(length)
-    rates = (stream.guessed_rate, stream.average_rate)
+    rates = (stream.codec_context.framerate, stream.guessed_rate, stream.average_rate)
     rate = next((x for x in rates if x and x <= 240), Fraction(25))
     tick = None if name in _UNTIMED else float(stream.time_base)
     return Video(stream.codec_context, rate, tick, finite, name in _PLAYLISTS)

@@ -23,7 +23,8 @@ log = logging.getLogger(__name__)
 
 FIRST_PAUSE, LONGEST_PAUSE = 0.25, 4.0  # seconds between attempts to open
 _LATE = 0.1  # seconds after which a frame with another behind it is decoded but not used
-_STALE = 1.0  # seconds after which it is not even decoded
+_LONGEST_WAIT = 0.25  # unless none was used for this long: decoding may never catch up
+_STALE = 1.0  # seconds after which a frame is not even decoded
 _LONGEST_STEP = 5.0  # A larger step in the stream's clock is a jump, not time passing.
 _ONE_THREAD_PIXELS = 2560 * 1440
 _FILE_SUFFIXES = (".mp4", ".mov", ".mkv", ".webm", ".avi", ".jpg", ".jpeg", ".png")
@@ -51,7 +52,9 @@ class LiveSource(Source):
                 with closing(Connection(self._address, reading.stop)) as connection:
                     video = connection.video()
                     self.rate = video.rate
-                    if video.finite and not video.playlist and not self._count:
+                    if video.finite and self._count:  # Such as a picture that says "offline".
+                        raise Lost("a file came in its place")
+                    if video.finite and not video.playlist:
                         break
                     if (yield from self._follow(connection, video, reading, delivery)):
                         return
@@ -77,20 +80,22 @@ class LiveSource(Source):
             log.info("%s: sends the same video again, so it is taken to be a file.", self.label)
             return True
         self._opening, pts, played = bytes(first.packet), None, 0.0
+        used = time.monotonic()
         for frame, clock in self._decode(video, itertools.chain([first], arrivals), reading):
             timed = video.tick and pts is not None and frame.pts is not None
             step = (frame.pts - pts) * video.tick if timed else 0
             self._advance(step, clock)
             played += step
             self._in_a_burst = self._address.kind == "http" and played > 3 * (clock - first.clock)
-            pts, index, age = frame.pts, self._count, time.monotonic() - clock
-            if age > _LATE and connection.behind:
+            pts, index, now = frame.pts, self._count, time.monotonic()
+            if now - clock > _LATE and connection.behind and now - used < _LONGEST_WAIT:
                 self._drop(reading)
                 continue
             self._count += 1
             if index % reading.stride == 0:
                 pictures = delivery.from_host(frame, quarter_turns(frame))
-                arrived = datetime.now(timezone.utc) - timedelta(seconds=time.monotonic() - clock)
+                used = time.monotonic()
+                arrived = datetime.now(timezone.utc) - timedelta(seconds=used - clock)
                 yield 0, Frame(self.label, index, self._time, *pictures, arrived)
         return video.finite and video.playlist
 
@@ -142,7 +147,7 @@ class LiveSource(Source):
             log.warning("%s: no video (%s). Trying again until it comes.", self.label, lost)
 
     def _advice(self, lost: Lost) -> str | None:
-        if self._address.kind not in ("rtsp", "http"):
+        if self._address.is_webcam:
             return "Check that the camera is connected and free, and that you may use it."
         if issubclass(lost.kind, av.HTTPUnauthorizedError | av.HTTPForbiddenError):
             return "Check the user name and password."  # Cameras lock out those who keep trying.

@@ -9,6 +9,7 @@ import traceback
 from contextlib import closing
 from datetime import datetime, timedelta, timezone
 
+import av
 import numpy as np
 import pytest
 
@@ -63,7 +64,8 @@ class Watcher:
 
     def wait(self, label, count=3):
         enough = len(self.of(label)) + count
-        wait_for(lambda: len(self.of(label)) >= enough)
+        wait_for(lambda: len(self.of(label)) >= enough or not self._thread.is_alive())
+        assert self._thread.is_alive()
 
 
 def shapes(result):
@@ -199,6 +201,32 @@ def test_what_waiting_cannot_cure_is_an_error_without_the_password(
 def test_a_missing_webcam(detector):
     with pytest.raises(d2t.SourceError, match="camera is connected"):
         next(detector.stream(250))
+
+
+@pytest.mark.parametrize("device", DEVICES)
+def test_a_webcams_raw_frames(monkeypatch, tmp_path, device):
+    """A file of YUYV frames stands in for the driver."""
+    frame = av.VideoFrame.from_ndarray(numbered(5), "bgr24").reformat(format="yuyv422")
+    (tmp_path / "raw").write_bytes(frame.to_ndarray().tobytes() * 3)
+    options = {"video_size": "320x180", "pixel_format": "yuyv422"}
+    monkeypatch.setattr(
+        connection, "_open", lambda _: av.open(tmp_path / "raw", "r", "rawvideo", options)
+    )
+    with (
+        d2t.Detector(CFG, device=device, batch=1) as detector,
+        closing(detector.stream("desk=0", images=True)) as results,
+    ):
+        result = next(results)
+    assert (result.source, number_of(result.image), shapes(result)) == ("desk", 5, 7)
+
+
+def test_a_finished_playlist_is_played_once(detector, camera, tmp_path):
+    playlist = "#EXTM3U\n#EXT-X-TARGETDURATION:1\n#EXTINF:0.8,\na.ts\n#EXT-X-ENDLIST\n"
+    segment = write_video(tmp_path / "a.ts", [numbered(n) for n in range(20)])
+    camera.files |= {"a.m3u8": playlist.encode(), "a.ts": segment.read_bytes()}
+    results = list(detector.stream(f"http://{camera.host}/a.m3u8", images=True))
+    assert_never_goes_back(results)
+    assert number_of(results[-1].image) == 19 and camera.requests.count("/a.ts") == 1
 
 
 @pytest.mark.parametrize(
