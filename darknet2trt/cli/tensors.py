@@ -145,7 +145,7 @@ def _read_boxes(path: Path) -> dict[tuple[str, int], list[list[float]]]:
                     entry = jsonlib.loads(line)
                     listed = (map(float, found["box"]) for found in entry["detections"])
                     corners = [[left, top, right, bottom] for left, top, right, bottom in listed]
-                    regions[entry["source"], entry["frame"]] = corners
+                    regions[entry["source"], int(entry["frame"])] = corners
     except OSError as error:
         raise SourceError(f"{path}: cannot read it: {error.strerror}.") from error
     except (ValueError, KeyError, TypeError, OverflowError, RecursionError) as error:
