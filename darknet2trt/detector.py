@@ -32,7 +32,7 @@ log = logging.getLogger(__name__)
 
 Classes = str | int | Iterable[str | int]
 Event = tuple[Source, Result | SourceError | SourceEnd]
-MAX_CANDIDATES = 1 << 20
+DEFAULT_CANDIDATES, MAX_CANDIDATES = 16384, 1 << 20
 
 
 class Detector(Predictor):
@@ -69,7 +69,7 @@ class Detector(Predictor):
         iou: float | None = None,
         classes: Classes | None = None,
         max_det: int | None = None,
-        max_candidates: int = 16384,
+        max_candidates: int = DEFAULT_CANDIDATES,
         letterbox: bool | None = None,
         resize: str | None = None,
         device: str = "auto",

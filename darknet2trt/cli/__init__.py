@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from darknet2trt.cli import convert, demo, detect, inspect, tensors, verify
+from darknet2trt.cli import benchmark, convert, demo, detect, inspect, tensors, verify
 from darknet2trt.cli.console import say, show_log
 from darknet2trt.cli.eval import evaluate
 from darknet2trt.cli.usage import Command, Group
@@ -30,6 +30,7 @@ for command in (
     tensors.classify,
     tensors.embed,
     verify.verify,
+    benchmark.benchmark,
 ):
     app.command(cls=Command)(command)
 app.command("eval", cls=Command)(evaluate)

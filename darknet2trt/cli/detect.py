@@ -20,6 +20,7 @@ from darknet2trt.cli.options import (
     chosen,
     takes_model,
 )
+from darknet2trt.cuda.head_start import start_gpu
 
 if TYPE_CHECKING:
     from darknet2trt.cli.watch import Outcome
@@ -94,6 +95,7 @@ def detect(
     precision: PrecisionOption = None,
 ) -> None:
     """Detect objects in images, folders, globs, videos, webcams and RTSP or HTTP streams."""
+    start_gpu(device)
     from darknet2trt.detector import Detector
     from darknet2trt.outputs.darknet import LabelFiles, ResultJson
     from darknet2trt.outputs.naming import check_not_input, check_outputs

@@ -58,14 +58,28 @@ class CpuLane:
     def crop(self, frame: Picture, boxes: Sequence[Sequence[int]]) -> Sequence[Picture]:
         return [_on_host(frame)[top:bottom, left:right] for left, top, right, bottom in boxes]
 
+    def stages(self, picture: Array, query: Query | None) -> dict[str, Callable[[], Any]]:
+        """Each stage's work on one picture. They must first be called in order."""
+        made: dict[str, Any] = {}
+
+        def preprocess() -> None:
+            made["input"] = network_input(picture, self._shape, self._settings)[None]
+
+        def network() -> Any:
+            made.update(self._network(made["input"]))
+            return None if query else made["output"].ravel()
+
+        def nms() -> Any:
+            assert query
+            spot = place(picture.shape[1], picture.shape[0], self._shape, self._settings.fit)
+            return suppress(
+                made["boxes"][0], made["scores"][0], query, spot, picture.shape, self._capacity
+            )
+
+        return {"preprocess": preprocess, "network": network} | ({"NMS": nms} if query else {})
+
     def _process(self, picture: Array, query: Query | None) -> Any:
-        outputs = self._network(network_input(picture, self._shape, self._settings)[None])
-        if query is None:
-            return outputs["output"].ravel()
-        spot = place(picture.shape[1], picture.shape[0], self._shape, self._settings.fit)
-        return suppress(
-            outputs["boxes"][0], outputs["scores"][0], query, spot, picture.shape, self._capacity
-        )
+        return [stage() for stage in self.stages(picture, query).values()][-1]
 
 
 def _on_host(picture: Picture) -> Array:

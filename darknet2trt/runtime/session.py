@@ -88,15 +88,15 @@ class Session:
     def __init__(self, engine: LoadedEngine, batch: int, decode: bool = True) -> None:
         self.engine, self.batch, self.stream = engine, batch, driver.Stream()
         metadata, check = engine.metadata, engine.library.check
-        self._context = engine.new_context()
+        self.context = engine.new_context()
         if metadata.min_batch != metadata.max_batch:
             shape = (batch, *metadata.input.shape)
-            check(self._context.set_input_shape(metadata.input.name, shape), f"take {shape}")
+            check(self.context.set_input_shape(metadata.input.name, shape), f"take {shape}")
 
         self.buffers: dict[str, driver.Memory] = {}
         for tensor in (metadata.input, *metadata.outputs):
             pointer = self._allocate(tensor)
-            check(self._context.set_tensor_address(tensor.name, pointer), f"bind {tensor.name}")
+            check(self.context.set_tensor_address(tensor.name, pointer), f"bind {tensor.name}")
         self.input = self.buffers[metadata.input.name]
         self.outputs: Mapping[str, TensorInfo] = {x.name: x for x in metadata.outputs}
 
@@ -128,7 +128,7 @@ class Session:
 
     def enqueue_network(self) -> None:
         self.engine.library.check(
-            self._context.execute_async_v3(self.stream.handle), "run the engine"
+            self.context.execute_async_v3(self.stream.handle), "run the engine"
         )
 
     def enqueue_decode(self) -> None:

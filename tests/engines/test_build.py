@@ -61,7 +61,7 @@ def test_the_metadata_describes_private_inputs_and_outputs(networks, precision):
     about = build.build_engine(network(DETECTOR), Recipe(precision=precision), None).metadata
     assert real_tensors(networks[0][1]) == [about.input, *about.outputs]
     assert (about.decode_runs, [head.rows for head in about.heads]) == ("behind engine", [32, 4])
-    assert about.input.shape == (about.packing.shape((3, 8, 8)) if about.packing else (3, 8, 8))
+    assert about.input.shape == (about.packing.depth if about.packing else 3, 8, 8)
 
 
 def test_heads_that_share_a_tensor_each_get_an_output():

@@ -32,7 +32,7 @@ def test_version_1_keeps_opening_with_the_same_meaning(path):
     about = read_engine(path).metadata
     assert (about.task, about.names, about.input_shape) == ("detect", ("cat", "dog"), (3, 8, 8))
     assert (about.preprocessing.fit, about.suppression.iou) == ("stretch", 0.45)
-    assert (about.packing, about.max_batch) == (Packing(depth=4, block=2), 4)
+    assert (about.packing, about.max_batch) == (Packing(depth=4), 4)
     assert about.heads[1] == AnchorHead(
         classes=2, layer="6_yolo", grid=(2, 2), cell=(4, 4), anchors=((6, 7),), depth=8
     )

@@ -54,6 +54,7 @@ class _Assembler:
         self.library.check(layer, f"add {name}")
         self._uses[name] += 1
         layer.name = name if self._uses[name] == 1 else f"{name}{self._uses[name]}"
+        layer.metadata = f"[{self.value.layer}]"  # It survives fusion, which the name does not.
         for setting, choice in settings.items():
             setattr(layer, setting, choice)
         output = layer.get_output(0)

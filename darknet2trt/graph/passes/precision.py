@@ -34,7 +34,8 @@ def widen_activations(graph: Graph) -> Graph:
     """
 
     def rule(value: Value, inputs: tuple[Value, ...]) -> Value | None:
-        if isinstance(value.op, ops.Activation) and value.dtype == "float16":
+        rounds = isinstance(value.op, ops.Activation) and value.op.name not in ("relu", "relu6")
+        if rounds and value.dtype == "float16":
             return ops.Cast("float16")(value.op(ops.Cast("float32")(*inputs)))
         return None
 
