@@ -15,7 +15,7 @@ from darknet2trt.graph.passes.basic import decode_heads, fold_affine
 from darknet2trt.graph.passes.quantise import Rounding, Site, find_sites, quantise
 from darknet2trt.model import Model
 from darknet2trt.quantisation.agreement import Closeness, Outputs, closeness, strength
-from darknet2trt.quantisation.calibration import Calibration, identity
+from darknet2trt.quantisation.calibration import POOR_AGREEMENT, Calibration, identity
 from darknet2trt.quantisation.pictures import spread
 from darknet2trt.quantisation.ranges import measure_sites
 from darknet2trt.runtime.preprocess import network_input
@@ -91,6 +91,12 @@ def _suits_int8(graph: Graph, site: Site) -> bool:
     return (channels >= 16 or channels % 8 == 0) and not site.needs_fp32(graph)
 
 
+def _bearable_harm(result: Closeness, goal: float) -> float:
+    """The fraction of the squared drift that may stay. Poor agreement asks for half the drift."""
+    poor = result.agreement is not None and result.agreement < POOR_AGREEMENT
+    return min((goal / max(result.drift, goal)) ** 2, 0.25 if poor else 1)
+
+
 class _Trials:
     """Runs the network with some of its convolutions in INT8, against FP32."""
 
@@ -120,12 +126,12 @@ class _Trials:
         """The convolutions for INT8, and how the network does with them."""
         chosen = [site.conv for site in self._sites.values() if site.reader is site.conv]
         result = self._try(chosen, _JUDGED_PICTURES)
-        if result.drift <= _GOOD[0]:
+        if _bearable_harm(result, _GOOD[0]) == 1:
             return chosen, result
         harms = self._harms(chosen)
         for goal, least_share in (_GOOD, _BEARABLE, _BEARABLE):  # A forecast may fall short.
-            if result.drift > goal:
-                fewer = self._thinned(harms, (goal / result.drift) ** 2, least_share)
+            if (fraction := _bearable_harm(result, goal)) < 1:
+                fewer = self._thinned(harms, fraction, least_share)
                 if len(fewer) < len(harms):
                     harms, chosen = fewer, [conv for group in fewer for conv in group]
                     result = self._try(chosen, _JUDGED_PICTURES)

@@ -19,7 +19,7 @@ from darknet2trt.model import Model
 
 FORMAT_VERSION = 1
 SAVED_SUFFIXES = (".json", ".table", ".cache")  # The last two are TensorRT's, and get an answer.
-_POOR_AGREEMENT, _POOR_DRIFT, _FEW_PICTURES = 0.9, 0.15, 16
+POOR_AGREEMENT, _POOR_DRIFT, _FEW_PICTURES = 0.9, 0.15, 16
 _MAX_BYTES = 64 << 20
 _AGAIN = "Calibrate again, with --calibrate IMAGES."
 
@@ -60,10 +60,10 @@ class Calibration:
                 f"{self.model} finds no object in the calibration pictures, so INT8's accuracy is "
                 "unknown. Calibrate on pictures like those that it will see."
             )
-        elif self.agreement < _POOR_AGREEMENT or self.drift > _POOR_DRIFT:
+        elif self.agreement < POOR_AGREEMENT or self.drift > _POOR_DRIFT:
             found.append(
                 f"INT8 agrees poorly with FP32: {self.agreement:.0%} of the answers are the same "
-                f"(poor below {_POOR_AGREEMENT:.0%}), and the drift is {self.drift:.2f} (poor "
+                f"(poor below {POOR_AGREEMENT:.0%}), and the drift is {self.drift:.2f} (poor "
                 f"above {_POOR_DRIFT}). Use --precision fp16, or check it on labelled images."
             )
         if self.pictures < _FEW_PICTURES:
