@@ -22,6 +22,8 @@ from darknet2trt.runtime.preprocess import network_input
 
 # Each is a drift to reach, and the share of the arithmetic that must stay in INT8 on the way.
 _GOOD, _BEARABLE = (0.05, 0.8), (0.1, 0.25)
+# Gains fit the calibration pictures closely, so depthwise networks do clearly worse on others.
+_BEARABLE_IF_DEPTHWISE = (0.05, 0.25)
 
 _JUDGED_PICTURES = 32
 _TRIAL_BUDGET = 4e12  # multiply-adds for trying layers singly; past it, neighbours go together
@@ -129,7 +131,9 @@ class _Trials:
         if _bearable_harm(result, _GOOD[0]) == 1:
             return chosen, result
         harms = self._harms(chosen)
-        for goal, least_share in (_GOOD, _BEARABLE, _BEARABLE):  # A forecast may fall short.
+        depthwise = any(site.depthwise for site in self._sites.values())
+        bearable = _BEARABLE_IF_DEPTHWISE if depthwise else _BEARABLE
+        for goal, least_share in (_GOOD, bearable, bearable):  # A forecast may fall short.
             if (fraction := _bearable_harm(result, goal)) < 1:
                 fewer = self._thinned(harms, fraction, least_share)
                 if len(fewer) < len(harms):

@@ -35,11 +35,11 @@ def darknet_map(model, path, samples):
 
 
 @pytest.mark.parametrize(
-    ("name", "most_loss"),
-    [("yolo-fastest-1.1", 0.02), pytest.param("yolov4-tiny", 0.01, marks=slow)],
+    ("name", "most_loss", "least_share"),
+    [("yolo-fastest-1.1", 0.02, 0.5), pytest.param("yolov4-tiny", 0.01, 0.8, marks=slow)],
 )
 def test_int8_keeps_the_map_on_pictures_that_it_was_not_calibrated_on(
-    corpus, trained_cfg, tmp_path, name, most_loss
+    corpus, trained_cfg, tmp_path, name, most_loss, least_share
 ):
     model = d2t.load(trained_cfg(name))
     samples = read_dataset(corpus / "darknet/coco-sample", model.names)
@@ -52,4 +52,4 @@ def test_int8_keeps_the_map_on_pictures_that_it_was_not_calibrated_on(
     figures = {key: about[key] for key in ("int8_share", "agreement", "drift")}
     print(f"{name}: mAP@0.5 {fp32:.4f} in FP32, {int8:.4f} in INT8, {figures}")
     assert len(samples) == 128 and fp32 > 0.3 and fp32 - int8 <= most_loss
-    assert about["int8_share"] >= 0.8 and not result.warnings
+    assert about["int8_share"] >= least_share and not result.warnings
