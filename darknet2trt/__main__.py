@@ -1,3 +1,32 @@
-from darknet2trt.cli import main
+"""The `darknet2trt` program: the command line, in a process of its own."""
 
-main()
+import atexit
+import os
+import sys
+from contextlib import suppress
+
+
+def start() -> None:
+    statuses: list[int] = []
+    atexit.register(_leave, statuses)  # First, so that it runs after every other exit handler.
+    from darknet2trt.cli import main
+
+    try:
+        main()
+    except SystemExit as leaving:
+        statuses += [leaving.code] if isinstance(leaving.code, int) else []
+        raise
+
+
+def _leave(statuses: list[int]) -> None:
+    """Skips the taking apart of TensorRT and CUDA, which is slow and frees nothing that ending
+    the process does not."""
+    if statuses and "cuda.bindings.driver" in sys.modules:
+        with suppress(OSError):  # Python's own exit then reports it.
+            sys.stdout.flush()
+            sys.stderr.flush()
+            os._exit(statuses[0])
+
+
+if __name__ == "__main__":
+    start()

@@ -43,7 +43,8 @@ def process(
         free: list[Lane] = []
         busy: deque[tuple[Lane, list[Message]]] = deque()
         order, open_sources = _Order(reading.keep_pictures), len(sources)
-        while (open_sources or busy) and not reading.stop.is_set():
+        ready: deque[Event] = deque()
+        while (open_sources or busy or ready) and not reading.stop.is_set():
             if inbox.failure:
                 raise inbox.failure
             if not free and not busy:  # Before any frame is taken, as a build takes seconds.
@@ -52,16 +53,20 @@ def process(
             if messages:
                 open_sources -= sum(isinstance(m.content, SourceEnd) for m in messages)
                 lane = free.pop() if free else stack.enter_context(runner.lane(batch))
-                lane.submit(
-                    [m.content.picture for m in messages if isinstance(m.content, Frame)], query()
-                )
+                frames = [m.content for m in messages if isinstance(m.content, Frame)]
+                lane.submit([frame.picture for frame in frames], query())
                 busy.append((lane, messages))
             if busy and (len(busy) == depth or not messages):
                 lane, messages = busy.popleft()
                 outputs = iter(lane.collect())
                 free.append(lane)
                 for message in messages:
-                    yield from order.arrive(message, outputs)
+                    ready += order.arrive(message, outputs)
+            # The end of one run frees the thousands of results behind it. They are handed on a few
+            # at a time, or the decoders would stand still meanwhile.
+            share = len(messages) + batch if open_sources and not live else len(ready)
+            for _ in range(min(share, len(ready))):
+                yield ready.popleft()
 
 
 class _Order:

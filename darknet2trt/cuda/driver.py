@@ -8,21 +8,17 @@ from __future__ import annotations
 
 import ctypes
 import functools
-import time
 import weakref
 from collections.abc import Callable
-from contextlib import suppress
 from typing import Any
 
 import numpy as np
 
-from darknet2trt.cuda.gate import captures
 from darknet2trt.errors import DeviceError
 from darknet2trt.graph import Array
 
 _NON_BLOCKING = 1  # CU_STREAM_NON_BLOCKING
 _NO_TIMING = 2  # CU_EVENT_DISABLE_TIMING
-_CAPTURE_TRIES = 5
 _ADVICE = {
     "CUDA_ERROR_OUT_OF_MEMORY": " The GPU's memory is full: use a smaller batch or network size.",
     "CUDA_ERROR_NOT_INITIALIZED": " CUDA does not survive fork(): start workers with `spawn`.",
@@ -167,22 +163,17 @@ class Stream(_Resource):
         return array
 
     def capture(self, enqueue: Callable[[], object]) -> Replay:
-        """What `enqueue` puts on this stream, as a CUDA graph."""
-        for _ in range(_CAPTURE_TRIES - 1):
-            with suppress(DeviceError):  # Another library's device-wide wait spoils a capture.
-                return self._capture(enqueue)
-            time.sleep(0.01)
-        return self._capture(enqueue)
+        """What `enqueue` puts on this stream, as a CUDA graph.
 
-    def _capture(self, enqueue: Callable[[], object]) -> Replay:
+        It fails if any thread waits for the whole device meanwhile, as PyTorch may.
+        """
         # Relaxed, because the garbage collector may free GPU memory at any moment.
         mode = api().CUstreamCaptureMode.CU_STREAM_CAPTURE_MODE_RELAXED
-        with captures.alone():
-            call("cuStreamBeginCapture", self.handle, mode)
-            try:
-                enqueue()
-            finally:
-                graph = call("cuStreamEndCapture", self.handle)
+        call("cuStreamBeginCapture", self.handle, mode)
+        try:
+            enqueue()
+        finally:
+            graph = call("cuStreamEndCapture", self.handle)
         try:
             return Replay(call("cuGraphInstantiate", graph, 0), "cuGraphExecDestroy")
         finally:

@@ -1,7 +1,7 @@
-"""Keeps CUDA graph captures and video decoders apart.
+"""Keeps CUDA graph captures and the start or end of video decoders apart.
 
-NVDEC waits for the whole device when it starts, changes size or ends. During a capture, on any
-thread, that wait fails and spoils the capture too.
+NVDEC then waits for the whole device. During a capture, on any thread, that wait fails and spoils
+the capture too.
 """
 
 import threading
@@ -13,34 +13,22 @@ class Gate:
     """Any number of threads may be inside `with gate:`, but none while one is `alone`."""
 
     def __init__(self) -> None:
-        self._changed = threading.Condition()
-        self._inside, self._closed = 0, False
+        self._lock = threading.RLock()
+        self._inside = 0
 
     def __enter__(self) -> None:
-        with self._changed:
-            while self._closed:
-                self._changed.wait()
+        with self._lock:
             self._inside += 1
 
     def __exit__(self, *exception: object) -> None:
-        with self._changed:
+        with self._lock:
             self._inside -= 1
-            if self._closed:
-                self._changed.notify_all()
 
     @contextmanager
-    def alone(self) -> Iterator[None]:
-        with self._changed:
-            self._changed.wait_for(lambda: not self._closed)
-            self._closed = True
-        try:
-            with self._changed:
-                self._changed.wait_for(lambda: not self._inside)
-            yield
-        finally:
-            with self._changed:
-                self._closed = False
-                self._changed.notify_all()
+    def alone(self) -> Iterator[bool]:
+        """Keeps others out, and tells whether none was inside. It does not wait for them."""
+        with self._lock:
+            yield not self._inside
 
 
 captures = Gate()

@@ -82,7 +82,7 @@ def prepare(
     if not recipe.calibration and not every_layer:
         graph = routes.chain_pools(graph)
         if rtx and half:
-            graph = routes.pool_while_joining(graph)
+            graph = routes.sum_over_concat(routes.pool_while_joining(graph))
         if rtx and half and private and own_edges:
             graph = edges.heads_as_they_lie(edges.pack_input(graph))
     if recipe.decode != "none" and not private:

@@ -1,5 +1,6 @@
 """Lanes: each carries one batch at a time from pictures to results, and belongs to one caller."""
 
+import logging
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any, Protocol
@@ -8,6 +9,7 @@ import numpy as np
 
 from darknet2trt.backends.cpu import CpuNetwork
 from darknet2trt.cuda import driver
+from darknet2trt.cuda.gate import captures
 from darknet2trt.errors import DeviceError
 from darknet2trt.graph import Array, Shape
 from darknet2trt.runtime.gpu_stages import Control, Preprocess, Suppress
@@ -18,6 +20,10 @@ from darknet2trt.runtime.suppress import Query, suppress
 from darknet2trt.runtime.surfaces import Surface, bgr_layout
 from darknet2trt.runtime.uploads import Uploader
 from darknet2trt.settings import Preprocessing
+
+log = logging.getLogger(__name__)
+
+_CAPTURE_TRIES = 20
 
 
 class Lane(Protocol):
@@ -110,7 +116,19 @@ class GpuLane:
 
         self._enqueue()  # Loads our kernels.
         session.stream.synchronize()
-        self._graph = session.stream.capture(self._enqueue)
+        self._graph: driver.Replay | None = None
+        self._captures_left = _CAPTURE_TRIES
+        self._try_capture()
+
+    def _try_capture(self) -> None:
+        """Until this succeeds, the same kernels are launched one by one."""
+        with captures.alone() as alone:
+            if alone:
+                self._captures_left -= 1
+                try:
+                    self._graph = self.session.stream.capture(self._enqueue)
+                except DeviceError as error:
+                    log.debug("No CUDA graph yet: %s", error)
 
     def stages(self) -> dict[str, Callable[[], None]]:
         """What enqueues each part of the graph, in order."""
@@ -137,8 +155,12 @@ class GpuLane:
             self.preprocess.set(self._in_flight)
             if self.suppress and query:
                 self.suppress.set(query)
-            if pictures:
+            if self._graph is None and self._captures_left:
+                self._try_capture()
+            if pictures and self._graph:
                 self._graph.launch(self.session.stream)
+            elif pictures:
+                self._enqueue()
 
     def collect(self) -> list[Any]:
         count = len(self._in_flight)

@@ -16,6 +16,7 @@ import av
 
 from darknet2trt.errors import SourceError
 from darknet2trt.video.addresses import Address
+from darknet2trt.video.ffmpeg import LENIENT_TAGS
 
 STALL_SECONDS = 5.0
 _POLL_SECONDS = 0.1
@@ -161,7 +162,7 @@ def _open(address: Address, raw: bool = False) -> Any:
         address.target,
         format="data" if raw else kind if address.is_webcam else None,
         container_options=options,
-        metadata_errors="replace",
+        **LENIENT_TAGS,
     )
 
 

@@ -1,6 +1,8 @@
 """Takes decoded frames, from the CPU or from NVDEC, to where the network is."""
 
 import re
+from collections import deque
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -27,7 +29,7 @@ class _Lease:
 
     __slots__ = ("memory", "pool")
 
-    def __init__(self, memory: driver.Memory, pool: list[driver.Memory]) -> None:
+    def __init__(self, memory: driver.Memory, pool: deque[driver.Memory]) -> None:
         self.memory, self.pool = memory, pool
 
     def __del__(self) -> None:
@@ -40,7 +42,7 @@ class Delivery:
     def __init__(self, reading: Reading) -> None:
         self._images = reading.images
         self.stream = driver.Stream() if reading.gpu else None
-        self._pool: list[driver.Memory] = []
+        self._pool = reading.spare_memory
         self._uploader: Uploader | None = None
         self._reformatter: Any = None
 
@@ -77,11 +79,13 @@ class Delivery:
         return self._delivered(Surface(lease.memory.pointer, layout.turned(turns), lease))
 
     def from_device(self, pointer: int, size: int, layout: Layout) -> tuple[Picture, Array | None]:
-        """A copy of a frame that a decoder has written on `stream` and will soon write over."""
+        """A copy of a frame that a decoder has written on `stream` and will soon write over.
+
+        Other streams may read it only after `stream` has been waited for.
+        """
         assert self.stream
         lease = self._lease(size)
         self.stream.copy(lease.memory.pointer, pointer, size)
-        self.stream.synchronize()
         return self._delivered(Surface(lease.memory.pointer, layout, lease))
 
     def _bgr(self, frame: Any) -> Array:
@@ -91,9 +95,10 @@ class Delivery:
         return self._reformatter.reformat(frame, format="bgr24").to_ndarray()
 
     def _lease(self, size: int) -> _Lease:
-        while self._pool:
-            if (memory := self._pool.pop(0)).size >= size:
-                return _Lease(memory, self._pool)
+        with suppress(IndexError):  # None is left. Those that are too small have been freed.
+            while (memory := self._pool.popleft()).size < size:
+                pass
+            return _Lease(memory, self._pool)
         return _Lease(driver.Memory(size), self._pool)
 
     def _delivered(self, surface: Surface) -> tuple[Picture, Array | None]:

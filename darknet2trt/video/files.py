@@ -14,17 +14,15 @@ from av.bitstream import BitStreamFilterContext
 from darknet2trt.errors import SourceError
 from darknet2trt.video import nvdec
 from darknet2trt.video.delivery import Delivery, quarter_turns
+from darknet2trt.video.ffmpeg import LENIENT_TAGS
 from darknet2trt.video.lengths import missing_bytes
 from darknet2trt.video.runs import Cutter, Run
 from darknet2trt.video.source import Frame, Item, Reading, Source
 
 log = logging.getLogger(__name__)
 
-# Before version 19, PyAV refuses a file whose tags are not UTF-8.
-_LENIENT_TAGS: Any = (
-    {"metadata_errors": "replace"} if int(av.__version__.split(".")[0]) < 19 else {}
-)
 _FRAMES_FOR_A_DECODER = 300  # Fewer would not repay the making of one more.
+_FRAMES_FOR_A_WAIT = 4  # Each wait for the GPU costs a turn at the GIL.
 _FILTERS = {"h264": "h264_mp4toannexb", "hevc": "hevc_mp4toannexb"}
 
 
@@ -90,22 +88,17 @@ class VideoFile(Source):
         self._tick, self._turns = float(stream.time_base), quarter_turns(self._first)
         if reading.gpu is None:
             return
-        if (
-            obstacle := nvdec.obstacle(reading.gpu, stream, self._first)
-            if reading.nvdec
-            else "NVDEC is turned off"
-        ):
+        obstacle: str | None = "NVDEC is turned off"
+        if not reading.nvdec or (obstacle := nvdec.obstacle(reading.gpu, stream, self._first)):
             log.info("%s is decoded on the CPU, as %s.", self.label, obstacle)
             return
         self._codec = nvdec.codec_of(stream)
-        self._decoders = min(
-            reading.nvdec, 2 * nvdec.decoder_count(reading.gpu, stream, self._first)
-        )
+        self._decoders = min(reading.nvdec, nvdec.decoder_count(reading.gpu, stream, self._first))
         self._cutter = Cutter(self._codec, self._packets(_FILTERS.get(self._codec)))
 
     def _open_container(self) -> Any:
         # `file:` keeps a colon in a name from being read as a protocol, and playlists local.
-        return av.open(f"file:{self._path}", **_LENIENT_TAGS)
+        return av.open(f"file:{self._path}", **LENIENT_TAGS)
 
     def _packets(self, bitstream_filter: str | None = None) -> Iterator[Any]:
         """The video's packets as far as they can be read. Damage is noted for `close`."""
@@ -179,21 +172,23 @@ class VideoFile(Source):
     def _run_on_nvdec(
         self, reading: Reading, delivery: Delivery, decoder: nvdec.Nvdec, run: Run
     ) -> Iterator[Frame]:
-        index, hidden = run.first_frame, set()
-        for packet in itertools.chain(run.packets, [None]):
-            if packet is not None and packet.is_discard:  # Cut off by an edit list.
-                hidden.add(packet.pts)
-            for pointer, size, layout, pts in decoder.decode(packet):
-                if pts in hidden:
-                    continue
-                if index % reading.stride == 0:
-                    yield Frame(
-                        self.label,
-                        index,
-                        self._time(pts, index),
-                        *delivery.from_device(pointer, size, layout),
-                    )
-                index += 1
+        index, hidden, copying = run.first_frame, set(), []
+        assert delivery.stream
+        try:
+            for packet in itertools.chain(run.packets, [None]):
+                if packet is not None and packet.is_discard:  # Cut off by an edit list.
+                    hidden.add(packet.pts)
+                for pointer, size, layout, pts in decoder.decode(packet):
+                    if pts not in hidden and index % reading.stride == 0:
+                        pictures = delivery.from_device(pointer, size, layout)
+                        copying.append(Frame(self.label, index, self._time(pts, index), *pictures))
+                    index += pts not in hidden
+                if len(copying) >= _FRAMES_FOR_A_WAIT or packet is None:
+                    delivery.stream.synchronize()
+                    yield from copying
+                    copying = []
+        finally:
+            delivery.stream.synchronize()  # Before other threads get these buffers.
 
     def _run_on_cpu(
         self, reading: Reading, delivery: Delivery, run: Run, failure: Exception

@@ -3,6 +3,7 @@
 import functools
 import threading
 from collections.abc import Iterator
+from contextlib import nullcontext
 from typing import Any
 
 from darknet2trt.cuda import driver
@@ -100,7 +101,8 @@ class Nvdec:
         data.bsl_data, data.bsl = (packet.buffer_ptr, packet.size) if packet is not None else (0, 0)
         data.pts = packet.pts or 0 if packet is not None else 0
         try:
-            with captures:
+            # The real decoder is made while the first packets are decoded.
+            with nullcontext() if self._layouts else captures:
                 frames = self._decoder.Decode(data)
         except Exception as error:
             raise NvdecFailed(str(error)) from error

@@ -114,6 +114,7 @@ class Readers:
         for thread in self._threads:
             if thread is not threading.current_thread():
                 thread.join(max(0, deadline - time.monotonic()))
+        self._reading.spare_memory.clear()
         _running.discard(self)
 
     def _work(self) -> None:

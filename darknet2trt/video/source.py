@@ -3,12 +3,13 @@
 import os
 import threading
 from abc import ABC, abstractmethod
+from collections import deque
 from collections.abc import Generator
 from dataclasses import dataclass, field
 from datetime import datetime
 from fractions import Fraction
 
-from darknet2trt.cuda.driver import Gpu
+from darknet2trt.cuda.driver import Gpu, Memory
 from darknet2trt.errors import Error, SourceError
 from darknet2trt.graph import Array
 from darknet2trt.runtime.pictures import Picture
@@ -44,6 +45,8 @@ class Reading:
     """Whether `Frame.picture` is still needed after inference."""
     nvdec: int = field(default_factory=_decoder_limit)
     """The most hardware decoders for one file; 0 decodes on the CPU."""
+    spare_memory: deque[Memory] = field(default_factory=deque)
+    """GPU buffers for frames, which all reading threads share."""
     stop: threading.Event = field(default_factory=threading.Event)
 
     def __post_init__(self) -> None:

@@ -66,7 +66,7 @@ _POINTS = tuple((x + 0.5, y + 0.5, 8.0) for y in range(3) for x in range(4))
 _ANCHORS = {"classes": 3, "grid": (3, 4), "cell": (8.0, 6.0), "anchors": ((4.0, 5.0), (9.0, 7.0))}
 HEADS = {  # with the shape of each input
     "yolo": (AnchorHead(**_ANCHORS, scale_xy=1.1), [(16, 3, 4)]),
-    "channels last": (AnchorHead(**_ANCHORS, depth=24), [(3, 4, 24)]),
+    "channels last": (AnchorHead(**_ANCHORS, depth=24), [(24, 3, 4)]),
     "region": (AnchorHead(**_ANCHORS, class_scores="softmax"), [(16, 3, 4)]),
     "gaussian": (AnchorHead(**_ANCHORS, gaussian=True), [(24, 3, 4)]),
     "reg and cls": (DistanceHead(classes=3, points=_POINTS), [(4, 12), (3, 12)]),

@@ -49,6 +49,13 @@ def test_a_halving_pool_joins_its_concat_unless_it_needs_padding(height, pools):
     assert kinds(rewritten(model, routes.pool_while_joining, 0))["Pool"] == pools
 
 
+@pytest.mark.parametrize(("filters", "concats"), [(128, 0), (64, 1)])
+def test_a_convolution_takes_deep_parts_without_joining_them(filters, concats):
+    parts = f"[conv] filters=130 activation=leaky [conv] filters={filters} activation=leaky"
+    model = network(f"{parts} [route] layers=0,1 [conv] filters=5 stride=2")
+    assert kinds(rewritten(model, routes.sum_over_concat))["Concat"] == concats
+
+
 @pytest.mark.parametrize("channels", [1, 3])
 def test_the_input_is_packed_for_the_first_convolution(channels):
     def packed(graph):

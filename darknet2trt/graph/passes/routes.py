@@ -2,13 +2,14 @@
 
 from dataclasses import replace
 from functools import reduce
-from typing import Any
 
 import numpy as np
 
 from darknet2trt.graph import ops
 from darknet2trt.graph.graph import Graph
 from darknet2trt.graph.ops import Value
+
+_DEEP = 128  # channels
 
 
 def chain_pools(graph: Graph) -> Graph:
@@ -65,16 +66,21 @@ def pool_while_joining(graph: Graph) -> Graph:
     return graph.rewrite(rule)
 
 
-def sum_over_concat(graph: Graph, when: Any = lambda value, parts: True) -> Graph:
-    """Concat(a, b) -> 1x1 Conv  becomes  Conv(a) + Conv(b), with nothing copied."""
+def sum_over_concat(graph: Graph) -> Graph:
+    """Concat(a, b) -> 1x1 Conv  becomes  Conv(a) + Conv(b), with nothing copied.
+
+    It pays only where both parts are deep: on shallow ones the sum costs more than the copy did.
+    """
 
     def rule(value: Value, inputs: tuple[Value, ...]) -> Value | None:
         op = value.op
         if not isinstance(op, ops.Conv) or op.groups != 1 or op.kernel.shape[2:] != (1, 1):
             return None
-        if not _joins_channels(inputs[0]) or len(inputs[0].inputs) != 2 or not when(value, inputs):
+        parts = inputs[0].inputs if _joins_channels(inputs[0]) else ()
+        deep = len(parts) == 2 and min(part.shape[0] for part in parts) >= _DEEP
+        if not deep or not graph.only_user(value.inputs[0]):
             return None
-        a, b = inputs[0].inputs
+        a, b = parts
         first, second = np.split(op.kernel, [a.shape[0]], axis=1)
         return replace(op, kernel=second)(b) + replace(op, kernel=first, bias=None)(a)
 

@@ -11,10 +11,10 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from darknet2trt import devices
 from darknet2trt.backends.cpu import CpuNetwork
 from darknet2trt.backends.tensorrt import adapter, library
 from darknet2trt.cuda import driver
+from darknet2trt.graph.heads import with_inputs
 from darknet2trt.graph.passes.basic import decode_heads
 from darknet2trt.plugins import PLUGINS, Decode
 from tests.backends.cases import HEADS, IMAGE, PROPOSALS, normal, with_heads
@@ -121,15 +121,17 @@ def enqueued(plugin, arrays):
     return [stream.download(x.pointer, shape, np.float32) for x, shape in pairs]
 
 
-@pytest.mark.gpu
-def test_reloaded_plugins_compute_what_the_cpu_does():
+def test_reloaded_plugins_compute_what_the_cpu_does(gpu):
     x = normal(2, *IMAGE)
     heads, expected = list(CpuNetwork(GRAPH)(x).values()), CpuNetwork(decode_heads(GRAPH))(x)
+    for head, (place, *_) in with_inputs(GRAPH.heads, range(len(heads))):
+        if getattr(head, "depth", 0):
+            heads[place] = heads[place].transpose(0, 2, 3, 1)
     scores = np.random.default_rng(0).random((2, PROPOSALS.anchor_count, 2), np.float32)
     deltas = normal(2, PROPOSALS.anchor_count, 4)
     rounded = [head.astype(np.float16) for head in heads]
 
-    with devices.select("cuda"):
+    with gpu:
         decoded = enqueued(DECODE, heads)
         from_half = enqueued(DECODE, rounded)
         from_rounded = enqueued(DECODE, [head.astype(np.float32) for head in rounded])
