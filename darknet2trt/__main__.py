@@ -9,6 +9,8 @@ from contextlib import suppress
 def start() -> None:
     statuses: list[int] = []
     atexit.register(_leave, statuses)  # First, so that it runs after every other exit handler.
+    if {"-", "--json=-"} & set(sys.argv):
+        _reserve_stdout()
     from darknet2trt.cli import main
 
     try:
@@ -16,6 +18,12 @@ def start() -> None:
     except SystemExit as leaving:
         statuses += [leaving.code] if isinstance(leaving.code, int) else []
         raise
+
+
+def _reserve_stdout() -> None:
+    """NVIDIA's decoder prints its complaints to standard output, where the JSON goes."""
+    sys.stdout = os.fdopen(os.dup(1), "w", encoding=sys.stdout.encoding)
+    os.dup2(2, 1)
 
 
 def _leave(statuses: list[int]) -> None:

@@ -17,6 +17,7 @@ struct Frame {
     // Pixel (x, y) is stored at origin + x * across + y * down, which gives rotations and crops.
     int origin[2], across[2], down[2];
     int size[2];    // width and height, upright
+    int original[2];  // the same before any shrinking on the host: what boxes are measured in
     int corner[2];  // where the resized picture starts in the network's input
     int fitted[2];  // its width and height there
     float margin[2];  // `corner` as Darknet's box correction sees it: not rounded down

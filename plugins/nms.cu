@@ -95,8 +95,8 @@ extern "C" __global__ void __launch_bounds__(SELECT_THREADS) suppress_candidates
         const Candidate& one = list[i / WORDS];
         const int word = i % WORDS;
         const float corner = ((const float*)&one.box)[word % 4];
-        ((float*)(job.found + first))[i] = word < 4   ? clamped(corner, 0.0f, 1.0f) * frame.size[word % 2]
-                                           : word < 8 ? corner * frame.size[word % 2]
+        ((float*)(job.found + first))[i] = word < 4   ? clamped(corner, 0.0f, 1.0f) * frame.original[word % 2]
+                                           : word < 8 ? corner * frame.original[word % 2]
                                            : word < 9 ? one.score
                                                       : __uint_as_float(one.label);
     }

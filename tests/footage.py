@@ -36,8 +36,9 @@ def write_video(path, images=None, times=None, *, rotation=0, options=None, **co
     path.parent.mkdir(parents=True, exist_ok=True)
     with av.open(f"file:{path}", "w", container_options=options) as container:
         stream = container.add_stream("libx264", 25, {"preset": "ultrafast", "crf": "12"})
-        stream.height, stream.width = images[0].shape[:2]
-        stream.pix_fmt = "yuv444p" if stream.width % 2 or stream.height % 2 else "yuv420p"
+        encoder = stream.codec_context
+        encoder.height, encoder.width = images[0].shape[:2]
+        encoder.pix_fmt = "yuv444p" if encoder.width % 2 or encoder.height % 2 else "yuv420p"
         stream.codec_context.time_base = Fraction(1, 1000)
         if colour:
             stream.codec_context.colorspace = {"ITU709": 1, "ITU601": 6}[colour["dst_colorspace"]]
@@ -46,7 +47,7 @@ def write_video(path, images=None, times=None, *, rotation=0, options=None, **co
             stream.set_display_rotation(rotation)
         for number, image in enumerate(images):
             frame = av.VideoFrame.from_ndarray(np.ascontiguousarray(image), "bgr24")
-            frame = frame.reformat(format=stream.pix_fmt, **colour)
+            frame = frame.reformat(format=encoder.pix_fmt, **colour)
             frame.pts, frame.time_base = times[number] if times else 40 * number, Fraction(1, 1000)
             container.mux(stream.encode(frame))
         container.mux(stream.encode())

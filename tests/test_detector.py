@@ -65,6 +65,18 @@ def test_a_gpu_gives_the_cpus_objects(gpu, options):
         assert detect([]) == []
 
 
+@pytest.mark.parametrize("letterbox", [False, True])
+def test_a_frame_shrunk_on_the_host_gives_exactly_what_the_kernel_would(
+    gpu, monkeypatch, letterbox
+):
+    frames = [cv2.resize(FRAMES[0], (1283, 719)), cv2.resize(FRAMES[1], (1280, 720))[::-1, :, 0]]
+    with d2t.Detector(CFG, device="cuda", batch=4, letterbox=letterbox) as detect:
+        shrunk = detect(frames)
+        monkeypatch.setattr("darknet2trt.runtime.lanes._SHRINK_FROM", 1000)
+        assert_like(shrunk, detect(frames), pixels=0)
+    assert len(shrunk[0]) == 7
+
+
 @pytest.mark.parametrize("decode", ["plugin", "layers", "none"])
 def test_an_engine_file_takes_any_batch_up_to_its_own(gpu, cpu, tmp_path, decode):
     result = d2t.convert(CFG, tmp_path / "x.engine", batch=3, decode=decode)

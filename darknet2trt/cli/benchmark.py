@@ -105,7 +105,7 @@ def _bottleneck(report: dict[str, Any]) -> str:
 
 _ADVICE = {
     "reading": "reading and decoding the source. More files at once use more decoders.",
-    "upload": "copying the frame to the GPU. Pass frames that are there already, or a video file.",
+    "upload": "taking the frame to the GPU. Pass frames that are there already, or a video file.",
     "network": "the network. Try a larger batch, a smaller --size, or --stride.",
 }
 

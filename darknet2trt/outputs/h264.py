@@ -37,9 +37,8 @@ class VideoWriter:
             stream = self._container.add_stream(
                 "libx264", rate, {"preset": "veryfast", "crf": "21"}
             )
-            stream.width, stream.height = self._size
-            stream.pix_fmt = "yuv420p"
             codec = stream.codec_context
+            (codec.width, codec.height), codec.pix_fmt = self._size, "yuv420p"
             codec.time_base, codec.thread_type = Fraction(1, _TICKS), "AUTO"
             codec.colorspace, codec.color_range = _BT601, _LIMITED_RANGE
             self._stream, self._stack = stream, stack.pop_all()

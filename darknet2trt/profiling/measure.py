@@ -55,7 +55,7 @@ def stages(runner: Runner, frame: Array, query: Query | None) -> dict[str, float
         assert isinstance(lane, GpuLane) and runner.gpu
 
         def upload() -> None:
-            lane.surfaces([frame])
+            lane.surfaces([frame], shrink=True)
             lane.wait()
 
         with runner.gpu:

@@ -24,6 +24,7 @@ from darknet2trt.settings import Preprocessing
 log = logging.getLogger(__name__)
 
 _CAPTURE_TRIES = 20
+_SHRINK_FROM = 6  # times the pixels that the network takes
 
 
 class Lane(Protocol):
@@ -104,7 +105,7 @@ class GpuLane:
         self.preprocess = Preprocess(
             self.control, session.input.pointer, metadata.input_shape, metadata.packing, settings
         )
-        self.suppress = None
+        self._settings, self.suppress = settings, None
         if metadata.task == "detect":
             boxes, scores = (session.buffers[name].pointer for name in ("boxes", "scores"))
             self.suppress = Suppress(
@@ -151,7 +152,7 @@ class GpuLane:
 
     def submit(self, pictures: Sequence[Picture], query: Query | None) -> None:
         with self._gpu:
-            self._in_flight = self.surfaces(pictures)
+            self._in_flight = self.surfaces(pictures, shrink=True)
             self.preprocess.set(self._in_flight)
             if self.suppress and query:
                 self.suppress.set(query)
@@ -180,16 +181,17 @@ class GpuLane:
             (whole,) = self.surfaces([frame])
         return [Surface(whole.pointer, whole.layout.cropped(*box), whole.owner) for box in boxes]
 
-    def surfaces(self, pictures: Sequence[Picture]) -> list[Surface]:
+    def surfaces(self, pictures: Sequence[Picture], shrink: bool = False) -> list[Surface]:
         """The pictures on the GPU. Those from the host are good until this is next called."""
-        needed = sum(x.nbytes for x in pictures if isinstance(x, np.ndarray))
+        sent = [self._shrunk(x) if shrink and isinstance(x, np.ndarray) else x for x in pictures]
+        needed = sum(x.nbytes for x in sent if isinstance(x, np.ndarray))
         if needed > (self._uploads.size if self._uploads else 0):
             self._uploads = None  # Frees the old one first.
             self._uploads = driver.Memory(needed)
         surfaces, offset = [], 0
-        for picture in pictures:
+        for picture, original in zip(sent, pictures, strict=True):
             if isinstance(picture, np.ndarray):
-                surfaces.append(self._upload(picture, offset))
+                surfaces.append(self._upload(picture, offset, original.shape))
                 offset += picture.nbytes
             elif isinstance(picture, Foreign):
                 surfaces.append(borrow(picture, self._gpu, self.session.stream))
@@ -197,11 +199,24 @@ class GpuLane:
                 surfaces.append(picture)
         return surfaces
 
-    def _upload(self, picture: Array, offset: int) -> Surface:
+    def _shrunk(self, picture: Array) -> Array:
+        """OpenCV's resize of a large picture, which reads only some of it and uses every core,
+        is quicker than copying it whole, and the kernel would give the same bytes."""
+        settings, (height, width, _) = self._settings, picture.shape
+        spot = place(width, height, self.session.engine.metadata.input_shape, settings.fit)
+        large = width * height >= _SHRINK_FROM * spot.width * spot.height
+        if not large or settings.resize != "opencv" or settings.order == "gray":
+            return picture
+        import cv2
+
+        return np.atleast_3d(cv2.resize(picture, (spot.width, spot.height)))
+
+    def _upload(self, picture: Array, offset: int, original: Shape) -> Surface:
         assert self._uploads
         self._uploader = self._uploader or Uploader(self.session.stream)
         pointer, (_, width, channels) = self._uploads.pointer + offset, picture.shape
         self._uploader.upload(pointer, picture)
-        return Surface(
-            pointer, bgr_layout(picture.shape, (width * channels, channels, 1)), self._uploads
-        )
+        layout = bgr_layout(picture.shape, (width * channels, channels, 1))
+        if original != picture.shape:
+            layout = layout._replace(shrunk_from=(original[1], original[0]))
+        return Surface(pointer, layout, self._uploads)

@@ -16,7 +16,7 @@ from darknet2trt.runtime.preprocess import place
 from darknet2trt.settings import Fit
 
 RGB_8, YUV_8, YUV_16 = range(3)
-_POINTER, _DESCRIPTION = struct.Struct("<Q"), struct.Struct("<3q2d3i3ii2i12f6i2i2i2i2f4x")
+_POINTER, _DESCRIPTION = struct.Struct("<Q"), struct.Struct("<3q2d3i3ii2i12f6i2i2i2i2i2f4x")
 FRAME_BYTES = _POINTER.size + _DESCRIPTION.size
 PIXEL_BLOCK = (32, 8)
 
@@ -35,6 +35,7 @@ class Layout(NamedTuple):
     origin: tuple[int, int] = (0, 0)
     across: tuple[int, int] = (1, 0)
     down: tuple[int, int] = (0, 1)
+    shrunk_from: tuple[int, int] | None = None  # width and height, if the host has resized it
 
     def _stored(self, x: int, y: int) -> tuple[int, int]:
         column, row = (self.origin[i] + x * self.across[i] + y * self.down[i] for i in (0, 1))
@@ -94,9 +95,10 @@ class _Frame(ctypes.Structure):
 
 @functools.lru_cache(maxsize=256)
 def _description(x: Layout, network: Shape, fit: Fit) -> bytes:
-    spot = place(x.width, x.height, network, fit)
+    original = x.shrunk_from or (x.width, x.height)
+    spot = place(*original, network, fit)
     scale = (1 / (spot.width / x.width), 1 / (spot.height / x.height))  # Rounded as OpenCV does.
     return _DESCRIPTION.pack(
         *x.offsets, *scale, *x.steps, *x.pitches, x.encoding, *x.chroma_shift, *x.matrix,
-        *x.origin, *x.across, *x.down, x.width, x.height, *spot,
+        *x.origin, *x.across, *x.down, x.width, x.height, *original, *spot,
     )  # fmt: skip

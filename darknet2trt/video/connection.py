@@ -154,10 +154,11 @@ def _open(address: Address, raw: bool = False) -> Any:
     kind, patience = address.kind, str(round(STALL_SECONDS * 1e6))
     options = {"analyzeduration": "500000", "fpsprobesize": "0"} | {
         "rtsp": {"rtsp_transport": "tcp", "timeout": patience, "allowed_media_types": "video"},
-        "http": {"timeout": patience, "rw_timeout": patience, "raw_packet_size": "65536"},
+        "http": {"timeout": patience, "rw_timeout": patience},
         "v4l2": {},
         "avfoundation": {"framerate": "30"},
     }[kind]
+    options |= {"raw_packet_size": "65536"} if raw else {}
     return av.open(
         address.target,
         format="data" if raw else kind if address.is_webcam else None,

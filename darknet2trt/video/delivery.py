@@ -69,7 +69,7 @@ class Delivery:
             planes = [self._bgr(frame)]
             layout = bgr_layout(planes[0].shape, (3 * frame.width, 3, 1))
 
-        self._uploader = self._uploader or Uploader(self.stream, helpers=False)
+        self._uploader = self._uploader or Uploader(self.stream)
         lease = self._lease(sum(plane.size for plane in planes))
         pointer = lease.memory.pointer
         for plane in planes:

@@ -9,10 +9,10 @@ from fractions import Fraction
 from typing import Any
 
 import av
-from av.bitstream import BitStreamFilterContext
 
 from darknet2trt.errors import SourceError
 from darknet2trt.video import nvdec
+from darknet2trt.video.annex_b import Coded, Rewriter
 from darknet2trt.video.delivery import Delivery, quarter_turns
 from darknet2trt.video.ffmpeg import LENIENT_TAGS
 from darknet2trt.video.lengths import missing_bytes
@@ -23,7 +23,6 @@ log = logging.getLogger(__name__)
 
 _FRAMES_FOR_A_DECODER = 300  # Fewer would not repay the making of one more.
 _FRAMES_FOR_A_WAIT = 4  # Each wait for the GPU costs a turn at the GIL.
-_FILTERS = {"h264": "h264_mp4toannexb", "hevc": "hevc_mp4toannexb"}
 
 
 class VideoFile(Source):
@@ -93,33 +92,40 @@ class VideoFile(Source):
             log.info("%s is decoded on the CPU, as %s.", self.label, obstacle)
             return
         self._codec = nvdec.codec_of(stream)
-        self._decoders = min(reading.nvdec, nvdec.decoder_count(reading.gpu, stream, self._first))
-        self._cutter = Cutter(self._codec, self._packets(_FILTERS.get(self._codec)))
+        # One more than there are, to take over while another reads its next run.
+        self._decoders = min(
+            reading.nvdec, nvdec.decoder_count(reading.gpu, stream, self._first) + 1
+        )
+        self._cutter = Cutter(self._codec, self._coded())
 
     def _open_container(self) -> Any:
         # `file:` keeps a colon in a name from being read as a protocol, and playlists local.
         return av.open(f"file:{self._path}", **LENIENT_TAGS)
 
-    def _packets(self, bitstream_filter: str | None = None) -> Iterator[Any]:
+    def _packets(self) -> Iterator[Any]:
         """The video's packets as far as they can be read. Damage is noted for `close`."""
         stream, count = self._stream, 0
         try:
-            rewriter = bitstream_filter and BitStreamFilterContext(bitstream_filter, stream)
             for packet in self._container.demux(stream):
                 if packet.size:
                     count += 1
                     if packet.is_corrupt:
                         self._damage = f"packet {count} is incomplete"
-                    try:
-                        yield from rewriter.filter(packet) if rewriter else [packet]
-                    except av.FFmpegError:
-                        self._damage = f"packet {count} is malformed"
+                    yield packet
         except av.FFmpegError as error:
             self._damage = f"reading stopped after {count} frames ({error.strerror})"
         if "mp4" in self._container.format.name and count < len(stream.index_entries):
             self._damage = f"it ends after {count} of {len(stream.index_entries)} frames"
         elif missing := missing_bytes(self._path):
             self._damage = f"it ends {missing:,} bytes early, after {count} frames"
+
+    def _coded(self) -> Iterator[Coded]:
+        rewrite = Rewriter(self._codec, self._stream)
+        for count, packet in enumerate(self._packets(), start=1):
+            try:
+                yield rewrite(packet)
+            except (ValueError, av.FFmpegError):
+                self._damage = f"packet {count} is malformed"
 
     def _time(self, pts: int | None, index: int) -> float:
         if pts is None or self._first.pts is None:
@@ -176,7 +182,7 @@ class VideoFile(Source):
         assert delivery.stream
         try:
             for packet in itertools.chain(run.packets, [None]):
-                if packet is not None and packet.is_discard:  # Cut off by an edit list.
+                if packet is not None and packet.hidden:
                     hidden.add(packet.pts)
                 for pointer, size, layout, pts in decoder.decode(packet):
                     if pts not in hidden and index % reading.stride == 0:
@@ -205,9 +211,17 @@ class VideoFile(Source):
             run.first_frame,
         )
         decoder = av.CodecContext.create(self._stream.codec_context.name, "r")
-        return self._deliver(
-            reading, delivery, self._decode_on_cpu(decoder, run.packets), run.first_frame
-        )
+        frames = self._decode_on_cpu(decoder, map(_as_packet, run.packets))
+        hidden = {coded.pts for coded in run.packets if coded.hidden}
+        shown = (frame for frame in frames if frame.pts not in hidden)
+        return self._deliver(reading, delivery, shown, run.first_frame)
+
+
+def _as_packet(coded: Coded) -> Any:
+    packet = av.Packet(len(coded.data))
+    packet.update(bytes(coded.data))
+    packet.pts = coded.pts
+    return packet
 
 
 def _video_stream(container: Any) -> Any:

@@ -1,5 +1,6 @@
 """The GPU's video decoders, through PyNvVideoCodec."""
 
+import ctypes
 import functools
 import threading
 from collections.abc import Iterator
@@ -9,6 +10,7 @@ from typing import Any
 from darknet2trt.cuda import driver
 from darknet2trt.cuda.gate import captures
 from darknet2trt.runtime.surfaces import YUV_8, YUV_16, Layout
+from darknet2trt.video.annex_b import Coded
 from darknet2trt.video.colour import frame_matrix
 from darknet2trt.video.delivery import quarter_turns
 
@@ -95,11 +97,13 @@ class Nvdec:
         except Exception as error:
             raise NvdecFailed(str(error)) from error
 
-    def decode(self, packet: Any) -> Iterator[tuple[int, int, Layout, int]]:
+    def decode(self, packet: Coded | None) -> Iterator[tuple[int, int, Layout, int]]:
         """Pointer, size, layout and time stamp of each finished frame. None flushes."""
         data = self._packet
-        data.bsl_data, data.bsl = (packet.buffer_ptr, packet.size) if packet is not None else (0, 0)
-        data.pts = packet.pts or 0 if packet is not None else 0
+        data.bsl_data, data.bsl, data.pts = 0, 0, 0
+        if packet and packet.data:
+            data.bsl_data = ctypes.addressof(ctypes.c_char.from_buffer(packet.data))
+            data.bsl, data.pts = len(packet.data), packet.pts or 0
         try:
             # The real decoder is made while the first packets are decoded.
             with nullcontext() if self._layouts else captures:

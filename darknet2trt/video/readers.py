@@ -11,7 +11,8 @@ from typing import NamedTuple
 from darknet2trt.errors import SourceError
 from darknet2trt.video.source import Frame, Reading, Source
 
-_GPU_READERS = 14  # Two for each decoder of the GPUs that have most.
+# One more than the decoders of the GPUs that have most. More threads only fight for the GIL.
+_GPU_READERS = 8
 _POLL_SECONDS = 0.1  # how soon a waiting thread notices `Reading.stop`
 
 

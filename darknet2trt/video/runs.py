@@ -3,7 +3,8 @@
 import threading
 from collections.abc import Generator, Iterable, Iterator
 from dataclasses import dataclass
-from typing import Any
+
+from darknet2trt.video.annex_b import Coded
 
 MIN_PACKETS = 96
 """A run is at least this long, as each ends by draining its decoder."""
@@ -13,19 +14,21 @@ MAX_HELD_BYTES = 24 << 20
 _START_CODE = b"\x00\x00\x01"
 
 
-def fresh_start(codec: str, packet: Any) -> bytes | None:
+def fresh_start(codec: str, packet: Coded) -> bytes | None:
     """The sequence header of a packet from which on nothing needs, or is shown before, an earlier
     one; None for any other packet.
 
     A key frame is not enough: in an open GOP, the B-frames after it refer back. H.264 and HEVC
     packets are in Annex B form, and must carry their own parameter sets.
     """
-    if not packet.is_keyframe:
+    if not packet.key:
         return None
     if codec not in ("h264", "hevc"):
         return b"" if codec in ("vp8", "vp9") else None
     units = [
-        unit.rstrip(b"\0") for unit in bytes(packet).split(_START_CODE)[1:] if unit.strip(b"\0")
+        unit.rstrip(b"\0")
+        for unit in bytes(packet.data).split(_START_CODE)[1:]
+        if unit.strip(b"\0")
     ]
     if codec == "h264":
         kinds = {unit[0] & 0x1F: unit for unit in units}
@@ -42,14 +45,14 @@ class Run:
     first_frame: int
     header: bytes | None
     """Runs with different headers may differ in size, and need different decoders."""
-    packets: Iterable[Any]
+    packets: Iterable[Coded]
     """A list, unless the run is too long to hold."""
 
 
 class Cutter:
     """Deals runs to threads. The cuts depend on the file alone, not on the number of threads."""
 
-    def __init__(self, codec: str, packets: Iterator[Any]) -> None:
+    def __init__(self, codec: str, packets: Iterator[Coded]) -> None:
         self._codec, self._packets = codec, packets
         self._lock = threading.Lock()
         self._ahead = next(packets, None)
@@ -68,7 +71,9 @@ class Cutter:
                 size = 0
                 while size <= MAX_HELD_BYTES and (packet := next(packets, None)) is not None:
                     held.append(packet)
-                    size += packet.size + 1024  # An object costs memory however small its data.
+                    size += (
+                        len(packet.data) + 1024
+                    )  # An object costs memory however small its data.
                 if size > MAX_HELD_BYTES:
                     run.packets = _drained(held, packets)
                     yield run
@@ -76,19 +81,19 @@ class Cutter:
             run.packets = held
             yield run
 
-    def _until_cut(self, header: bytes | None) -> Iterator[Any]:
+    def _until_cut(self, header: bytes | None) -> Iterator[Coded]:
         count = 0
         while (packet := self._ahead) is not None:
             start = fresh_start(self._codec, packet)
             if start is not None and (count >= MIN_PACKETS or start != header):
                 return
             count += 1
-            self.frames_dealt += not packet.is_discard
+            self.frames_dealt += not packet.hidden
             self._ahead = next(self._packets, None)
             yield packet
 
 
-def _drained(held: list[Any], rest: Iterator[Any]) -> Iterator[Any]:
+def _drained(held: list[Coded], rest: Iterator[Coded]) -> Iterator[Coded]:
     held.reverse()
     while held:
         yield held.pop()

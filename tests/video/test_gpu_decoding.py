@@ -2,7 +2,7 @@
 
 import logging
 import zlib
-from itertools import groupby
+from itertools import count, groupby
 
 import av
 import numpy as np
@@ -10,7 +10,7 @@ import pytest
 
 import darknet2trt as d2t
 from darknet2trt.demo import CFG
-from darknet2trt.video import files, runs
+from darknet2trt.video import files, nvdec, runs
 from darknet2trt.video.readers import Readers, SourceEnd
 from darknet2trt.video.source import Frame, Reading
 from tests.clips import write_clip
@@ -107,10 +107,10 @@ GOPS = {
 
 @pytest.mark.parametrize("name", GOPS)
 def test_files_are_cut_only_where_no_frame_changes(gpu, tmp_path, short_runs, name):
-    count, encoding = GOPS[name]
+    pieces_expected, encoding = GOPS[name]
     path = write_clip(tmp_path / name, 60, **encoding)
     pieces = read(path, gpu=gpu, images=True)
-    assert len(list(groupby(run for run, _ in pieces))) == count
+    assert len(list(groupby(run for run, _ in pieces))) == pieces_expected
     assert summary(pieces) == summary(read(path, gpu=gpu, images=True, nvdec=0))
 
 
@@ -159,3 +159,18 @@ def test_a_file_cut_short_gives_its_frames_and_then_an_error(gpu, tmp_path):
     with d2t.Detector(CFG, device="cuda", batch=4) as detect:
         assert 10 <= len(list(detect.stream(path, on_error=errors.append))) < 30
     assert "cut.mp4: is damaged: it ends after" in str(errors[0])
+
+
+def test_a_run_that_nvdec_gives_up_on_is_finished_by_the_cpu(
+    gpu, tmp_path, short_runs, monkeypatch
+):
+    path = write_clip(tmp_path / "clip.mp4", 30, options=CLOSED, times=lambda n: 40 * (n - 3))
+    expected, calls, decode = summary(read(path, gpu=gpu, images=True)), count(), nvdec.Nvdec.decode
+
+    def failing(self, packet):
+        if next(calls) in (2, 12):
+            raise nvdec.NvdecFailed("too large")
+        return decode(self, packet)
+
+    monkeypatch.setattr(nvdec.Nvdec, "decode", failing)
+    assert summary(read(path, gpu=gpu, images=True)) == expected

@@ -101,6 +101,9 @@ def _configure(library: Library, gpu: Gpu | None, builder: Any) -> Any:
     trt, config = library.trt, builder.create_builder_config()
     config.clear_flag(trt.BuilderFlag.TF32)  # It would cost FP32 ten bits.
     config.profiling_verbosity = trt.ProfilingVerbosity.DETAILED  # Keeps each kernel's layers.
+    if library.rtx:
+        # With side streams, its branches can race, and now and then give wrong numbers.
+        config.max_aux_streams = 0
     if library.rtx and gpu:
         config.num_compute_capabilities = 1
         library.check(
