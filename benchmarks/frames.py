@@ -22,16 +22,18 @@ def _frames(arguments):
 
 def _median(call, frames):
     turns = itertools.cycle(frames)
-    return median(call_milliseconds(lambda: call(next(turns)), 1))
+    return median(call_milliseconds(lambda: call(next(turns))))
 
 
 def latency(arguments):
     import torch
 
     model, frames = d2t.load(arguments.model), _frames(arguments)
-    usual = _median(UsualPipeline(model), frames), "usual Python pipeline"
+    usual = UsualPipeline(model)
     with d2t.Detector(model, device="cuda") as detect:
-        yield Row("1080p frame in host memory to boxes", "ms", _median(detect, frames), *usual)
+        for where, some in (("the CPU's cache", frames[:1]), ("main memory", frames)):
+            times = _median(detect, some), _median(usual, some)
+            yield Row(f"1080p frame in {where} to boxes", "ms", *times, "usual Python pipeline")
         tensors = [torch.from_numpy(frame).cuda() for frame in frames]
         yield Row("1080p frame in GPU memory to boxes", "ms", _median(detect, tensors))
 

@@ -1,11 +1,14 @@
 """Video to JSON with the command line, from the process's start to its end, with a warm cache."""
 
 import os
+import re
 import subprocess
 import sys
 import time
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import suppress
 from pathlib import Path
+from statistics import median
 from typing import NamedTuple
 
 import cv2
@@ -21,6 +24,7 @@ FIVE_MINUTES, FILES = 9000, 14
 class Usage(NamedTuple):
     seconds: float
     frames: int
+    summary_rate: float  # what the command itself reports, which leaves out Python's start
     host_gb: float
     gpu_gb: float
 
@@ -31,30 +35,27 @@ class Usage(NamedTuple):
 
 def detect(arguments, *sources, **environment):
     out = arguments.folder / "out.jsonl"
-    command = [
-        sys.executable,
-        "-m",
-        "darknet2trt",
-        "detect",
-        arguments.model,
-        *sources,
-        "--json",
-        out,
-    ]
+    command = [sys.executable, "-m", "darknet2trt", "detect", "--device", "cuda", "--json", out]
     free = least = driver.call("cuMemGetInfo")
     start, host = time.perf_counter(), 0
-    with subprocess.Popen([*command, "--device", "cuda"], env=os.environ | environment) as process:
-        while process.poll() is None:
-            least, host = (
-                min(least, driver.call("cuMemGetInfo")),
-                max(host, _peak_bytes(process.pid)),
-            )
-            time.sleep(0.02)
-        seconds = time.perf_counter() - start
+    process = subprocess.Popen(
+        [*command, arguments.model, *sources],
+        env=os.environ | environment,
+        stderr=subprocess.PIPE,
+        text=True,
+    )
+    with ThreadPoolExecutor(1) as pool:
+        ended = pool.submit(lambda: (process.communicate()[1], time.perf_counter() - start))
+        while not wait([ended], timeout=0.2).done:
+            least = min(least, driver.call("cuMemGetInfo"))
+            with suppress(OSError):  # It has just ended.
+                host = max(host, _peak_bytes(process.pid))
+    messages, seconds = ended.result()
     if process.returncode:
-        sys.exit(f"{command} failed")
+        sys.exit(messages)
+    reported = float(re.findall(r"([\d,.]+) frames/s end", messages)[-1].replace(",", ""))
     with out.open() as lines:
-        return Usage(seconds, sum(1 for _ in lines), host / 1e9, (free - least) / 1e9)
+        return Usage(seconds, sum(1 for _ in lines), reported, host / 1e9, (free - least) / 1e9)
 
 
 def _peak_bytes(pid):
@@ -76,15 +77,12 @@ def one_file(arguments):
     yield Row("Second start, one picture", "s", second, first, "the start before it")
 
     detect(arguments, short)
-    yield Row("One 5-minute 1080p file", "frames/s", detect(arguments, long).rate, *usual)
+    rate = median(detect(arguments, long).rate for _ in range(3))
+    yield Row("One 5-minute 1080p file, whole command", "frames/s", rate, *usual)
     brief, whole = (detect(arguments, path, DARKNET2TRT_NVDEC="1") for path in (short, long))
-    yield Row(
-        "The same on one decoder",
-        "frames/s",
-        whole.rate,
-        _decoders_alone(short, 1),
-        "the decoder alone",
-    )
+    alone = _decoders_alone(short, 1), "the decoder alone"
+    yield Row("The same on one decoder, whole command", "frames/s", whole.rate, *alone)
+    yield Row("The same, from opening the file to closing the JSON", "frames/s", whole.summary_rate)
     yield Row("Its peak host memory", "GB", whole.host_gb, brief.host_gb, "a tenth of the file")
     yield Row("Its peak GPU memory", "GB", whole.gpu_gb, brief.gpu_gb, "a tenth of the file")
 
@@ -95,7 +93,7 @@ def many_files(arguments):
     )
     brief, whole = (detect(arguments, *[path] * FILES) for path in (short, long))
     yield Row(
-        f"{FILES} such files",
+        f"{FILES} such files, whole command",
         "frames/s",
         whole.rate,
         _decoders_alone(short, FILES),

@@ -7,7 +7,11 @@ import numpy as np
 import pytest
 
 import darknet2trt as d2t
+from darknet2trt import devices
+from darknet2trt.engines.build import cached_engine
+from darknet2trt.engines.prepare import Recipe
 from darknet2trt.runtime.preprocess import network_input
+from darknet2trt.verification.checks import quick_check
 from darknet2trt.verification.measures import Tolerance, match_objects
 from tests.support import CORPUS, DEVICES
 
@@ -63,6 +67,10 @@ def test_fp16_differs_only_at_thresholds(corpus, trained_cfg, name):
     ]
     assert not [stray for matching in matchings for stray in matching.strays]
     assert sum(x.borderline for x in matchings) <= max(2, sum(x.same for x in matchings) / 5)
+
+    gpu = devices.select("cuda")
+    engine = cached_engine(model, Recipe(batch=len(x), fixed_batch=True), gpu)
+    assert not quick_check(model, engine, gpu)  # It must not cry wolf at a sound engine.
 
 
 @pytest.mark.gpu

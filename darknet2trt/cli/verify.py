@@ -70,7 +70,7 @@ def verify(
     used = count(len(pictures), "picture") if pictures else "generated pictures"
     print(
         f"{engine} in {engine.metadata.precision.upper()} on {gpu.name}, "
-        f"against FP32 on the CPU, with {used}"
+        f"against the reference on the CPU, with {used}"
     )
     _print(report, model, layers)
     if not report.agrees:

@@ -29,7 +29,9 @@ def build_engine(
     every_layer: bool = False,
 ) -> Engine:
     trt = library.installed()
-    prepared = prepare(model, recipe, rtx=trt.rtx, every_layer=every_layer)
+    prepared = prepare(
+        model, recipe, rtx=trt.rtx, every_layer=every_layer, own_edges=not trt.hosts_plugins
+    )
     inside = bool(prepared.graph.heads) and recipe.decode == "plugin" and trt.hosts_plugins
     plan = builder.build_plan(
         trt, gpu, prepared.graph, recipe.batches, decode_inside=inside, checkpoint=checkpoint

@@ -4,8 +4,9 @@ import itertools
 import logging
 import threading
 from collections.abc import Generator, Iterable, Iterator
-from contextlib import ExitStack, closing
+from contextlib import closing
 from fractions import Fraction
+from functools import partial
 from typing import Any
 
 import av
@@ -15,6 +16,7 @@ from darknet2trt.video import nvdec
 from darknet2trt.video.annex_b import Coded, Rewriter
 from darknet2trt.video.delivery import Delivery, quarter_turns
 from darknet2trt.video.ffmpeg import LENIENT_TAGS
+from darknet2trt.video.hardware import HardwareReader
 from darknet2trt.video.lengths import missing_bytes
 from darknet2trt.video.runs import Cutter, Run
 from darknet2trt.video.source import Frame, Item, Reading, Source
@@ -22,7 +24,6 @@ from darknet2trt.video.source import Frame, Item, Reading, Source
 log = logging.getLogger(__name__)
 
 _FRAMES_FOR_A_DECODER = 300  # Fewer would not repay the making of one more.
-_FRAMES_FOR_A_WAIT = 4  # Each wait for the GPU costs a turn at the GIL.
 
 
 class VideoFile(Source):
@@ -127,10 +128,10 @@ class VideoFile(Source):
             except (ValueError, av.FFmpegError):
                 self._damage = f"packet {count} is malformed"
 
-    def _time(self, pts: int | None, index: int) -> float:
-        if pts is None or self._first.pts is None:
-            return float(index / (self.rate or 1))
-        return (pts - self._first.pts) * self._tick
+    def _frame(self, index: int, pts: int | None, *pictures: Any) -> Frame:
+        timed = pts is not None and self._first.pts is not None
+        time = (pts - self._first.pts) * self._tick if timed else float(index / (self.rate or 1))
+        return Frame(self.label, index, time, *pictures)
 
     def _decode_on_cpu(self, decoder: Any, packets: Iterable[Any]) -> Iterator[Any]:
         for packet in itertools.chain(packets, [None]):
@@ -144,57 +145,13 @@ class VideoFile(Source):
     ) -> Iterator[Frame]:
         for index, frame in enumerate(frames, start):
             if index % reading.stride == 0:
-                yield Frame(
-                    self.label,
-                    index,
-                    self._time(frame.pts, index),
-                    *delivery.from_host(frame, self._turns),
-                )
+                yield self._frame(index, frame.pts, *delivery.from_host(frame, self._turns))
 
     def _read_on_nvdec(self, reading: Reading, cutter: Cutter) -> Iterator[Item]:
-        delivery = Delivery(reading)
-        assert reading.gpu and delivery.stream
-        decoder, header = None, None
-        with closing(cutter.runs()) as runs, ExitStack() as decoders:
-            for run in runs:
-                last = run.first_frame - 1
-                try:
-                    if decoder is None or run.header != header:
-                        decoders.close()
-                        decoder = nvdec.Nvdec(
-                            reading.gpu, delivery.stream, self._codec, self._first
-                        )
-                        decoders.callback(decoder.close)
-                        header = run.header
-                    for frame in self._run_on_nvdec(reading, delivery, decoder, run):
-                        last = frame.index
-                        yield run.number, frame
-                except nvdec.NvdecFailed as failure:
-                    decoder = None
-                    frames = self._run_on_cpu(reading, delivery, run, failure)
-                    yield from ((run.number, frame) for frame in frames if frame.index > last)
-                yield run.number, None
-
-    def _run_on_nvdec(
-        self, reading: Reading, delivery: Delivery, decoder: nvdec.Nvdec, run: Run
-    ) -> Iterator[Frame]:
-        index, hidden, copying = run.first_frame, set(), []
-        assert delivery.stream
-        try:
-            for packet in itertools.chain(run.packets, [None]):
-                if packet is not None and packet.hidden:
-                    hidden.add(packet.pts)
-                for pointer, size, layout, pts in decoder.decode(packet):
-                    if pts not in hidden and index % reading.stride == 0:
-                        pictures = delivery.from_device(pointer, size, layout)
-                        copying.append(Frame(self.label, index, self._time(pts, index), *pictures))
-                    index += pts not in hidden
-                if len(copying) >= _FRAMES_FOR_A_WAIT or packet is None:
-                    delivery.stream.synchronize()
-                    yield from copying
-                    copying = []
-        finally:
-            delivery.stream.synchronize()  # Before other threads get these buffers.
+        on_cpu = partial(self._run_on_cpu, reading)
+        reader = HardwareReader(reading, self._codec, self._first, self._frame, on_cpu)
+        with closing(cutter.runs()) as runs:
+            yield from reader.read(runs)
 
     def _run_on_cpu(
         self, reading: Reading, delivery: Delivery, run: Run, failure: Exception

@@ -7,10 +7,12 @@ from dataclasses import dataclass
 from darknet2trt.video.annex_b import Coded
 
 MIN_PACKETS = 96
-"""A run is at least this long, as each ends by draining its decoder."""
+"""A run is at least this long, so that dealing them costs little."""
 MAX_HELD_BYTES = 24 << 20
 """Past this, a run is read as it is decoded, and the other decoders wait for its end."""
 
+_OBJECT_BYTES = 256  # what a packet costs however small its data
+_LONG_WAIT = 1.0  # seconds
 _START_CODE = b"\x00\x00\x01"
 
 
@@ -43,6 +45,7 @@ def fresh_start(codec: str, packet: Coded) -> bytes | None:
 class Run:
     number: int
     first_frame: int
+    first_pts: int | None
     header: bytes | None
     """Runs with different headers may differ in size, and need different decoders."""
     packets: Iterable[Coded]
@@ -59,25 +62,31 @@ class Cutter:
         self._runs = 0
         self.frames_dealt = 0
 
-    def runs(self) -> Generator[Run, None, None]:
-        """This thread's share. Each run must be read to its end before the next is asked for."""
+    def runs(self) -> Generator[Run | None, None, None]:
+        """This thread's share, with None before a long wait for another thread's long run.
+
+        Each run must be read to its end before the next is asked for.
+        """
         while True:
-            with self._lock:
-                if self._ahead is None:
+            if not self._lock.acquire(timeout=_LONG_WAIT):
+                yield None
+                self._lock.acquire()
+            try:
+                if (first := self._ahead) is None:
                     return
-                run = Run(self._runs, self.frames_dealt, fresh_start(self._codec, self._ahead), [])
-                packets, held = self._until_cut(run.header), []
+                header = fresh_start(self._codec, first)
+                run = Run(self._runs, self.frames_dealt, first.pts, header, [])
                 self._runs += 1
-                size = 0
+                packets, held, size = self._until_cut(header), [], 0
                 while size <= MAX_HELD_BYTES and (packet := next(packets, None)) is not None:
                     held.append(packet)
-                    size += (
-                        len(packet.data) + 1024
-                    )  # An object costs memory however small its data.
+                    size += len(packet.data) + _OBJECT_BYTES
                 if size > MAX_HELD_BYTES:
                     run.packets = _drained(held, packets)
                     yield run
                     continue
+            finally:
+                self._lock.release()
             run.packets = held
             yield run
 

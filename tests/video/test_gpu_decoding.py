@@ -90,6 +90,7 @@ CLOSED = {"x264-params": "keyint=10:min-keyint=10:bframes=3:b-adapt=0:scenecut=0
 GOPS = {
     "closed.mp4": (6, {"options": CLOSED}),
     "variable-rate.mkv": (6, {"options": CLOSED, "times": lambda n: 40 * n + 13 * (n % 3)}),
+    "no-time-stamps.h264": (6, {"options": CLOSED}),
     "open.mp4": (1, {"options": {"x264-params": CLOSED["x264-params"] + ":open-gop=1"}}),
     "hevc-closed.mp4": (
         6,
