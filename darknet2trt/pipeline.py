@@ -14,6 +14,7 @@ from darknet2trt.video.readers import Message, Readers, SourceEnd
 from darknet2trt.video.source import Frame, Reading, Source
 
 _BATCH_PATIENCE = 0.03  # seconds that frames of files wait for a batch to fill
+_BATCHES_ON_ONE_LANE = 64  # A second is slow to make while decoders start, and wasted on a clip.
 
 
 class Processed(NamedTuple):
@@ -36,7 +37,7 @@ def process(
     pictures = sum(source.frames or 0 if source.still else math.inf for source in sources)
     batch = runner.batch_for(live if live == len(sources) else pictures)
     # A second lane keeps the GPU busy, but would show a live viewer an older frame.
-    depth = 2 if runner.gpu and not live and pictures > batch else 1
+    most_lanes, batches = 2 if runner.gpu and not live else 1, 0
 
     with ExitStack() as stack:
         inbox = stack.enter_context(Readers(sources, reading, batch))
@@ -56,6 +57,8 @@ def process(
                 frames = [m.content for m in messages if isinstance(m.content, Frame)]
                 lane.submit([frame.picture for frame in frames], query())
                 busy.append((lane, messages))
+                batches += 1
+            depth = most_lanes if batches > _BATCHES_ON_ONE_LANE else 1
             if busy and (len(busy) == depth or not messages):
                 lane, messages = busy.popleft()
                 outputs = iter(lane.collect())

@@ -140,6 +140,8 @@ def _sort_arguments(arguments: list[str], options: dict[str, Any], data_is_sourc
         weights = weights or take(".wts")
     elif rest:
         model = rest.pop(0)
+    elif weights:
+        raise typer.BadParameter(f"{weights} holds only numbers. Give its .cfg too.")
     else:
         raise typer.BadParameter("Give a MODEL: a .cfg, an engine, or a name such as yolov4-tiny.")
     if weights and options["weights"]:

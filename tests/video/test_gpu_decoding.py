@@ -84,6 +84,7 @@ def test_what_nvdec_cannot_take_is_decoded_on_the_cpu_with_a_note(
 def short_runs(monkeypatch):
     monkeypatch.setattr(runs, "MIN_PACKETS", 8)
     monkeypatch.setattr(files, "_FRAMES_FOR_A_DECODER", 0)
+    monkeypatch.setattr("darknet2trt.pipeline._BATCHES_ON_ONE_LANE", 0)
 
 
 CLOSED = {"x264-params": "keyint=10:min-keyint=10:bframes=3:b-adapt=0:scenecut=0"}
