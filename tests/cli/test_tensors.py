@@ -32,12 +32,14 @@ def embed(run, reid):
     return lambda *arguments: run("embed", reid, *options, "-o", "o.npz", *arguments)
 
 
-def test_classify_agrees_with_darknet(run, corpus):
+@pytest.mark.parametrize("device", DEVICES)
+def test_classify_agrees_with_darknet(run, corpus, device):
     golden = corpus / "darknet/golden/classification/tiny-darknet-imagenet.json"
     expected = json.loads(golden.read_text())["top5"]
     cfg = corpus / "darknet/models/tiny-darknet-imagenet/model.cfg"
     names = cfg.with_suffix(".names").read_text().splitlines()
-    ran = run("classify", cfg, corpus / "darknet/images", "--json", "-", "--device", "cpu")
+    options = ("--json", "-", "--device", device, "--precision", "fp32")
+    ran = run("classify", cfg, corpus / "darknet/images", *options)
     found = {Path(line["source"]).name: line["classes"] for line in json_lines(ran.out)}
     assert ran.status == 0 and found.keys() == expected.keys()
     for image, best in expected.items():
