@@ -109,7 +109,7 @@ def assert_builds_with_decode(rtx, monkeypatch, graph, batches):
 
 def test_the_cases_cover_every_kind_of_head_that_the_plugin_decodes():
     kinds = {kind for kind in Head.__subclasses__() if Decode.supports([kind.__new__(kind)])}
-    assert kinds == {type(head) for head, _ in PLANAR.values()}
+    assert kinds == {type(head) for head, _ in HEADS.values()}
 
 
 @pytest.mark.parametrize("name", PLANAR)
