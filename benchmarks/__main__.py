@@ -7,17 +7,18 @@ import tempfile
 from pathlib import Path
 
 from benchmarks import frames, networks, reid, video
+from benchmarks.chart import chart
 from darknet2trt import devices
 
 PARTS = {
-    "frames": frames.latency,
-    "stages": frames.stages,
-    "nms": frames.nms,
-    "networks": networks.compare,
-    "reid": reid.compare,
-    "proposals": frames.proposals,
     "video": video.one_file,
     "files": video.many_files,
+    "frames": frames.latency,
+    "networks": networks.compare,
+    "stages": frames.stages,
+    "nms": frames.nms,
+    "proposals": frames.proposals,
+    "reid": reid.compare,
 }
 
 parser = argparse.ArgumentParser(description=__doc__)
@@ -31,6 +32,7 @@ parser.add_argument(
     help="any real video; its first 300 frames are encoded as 1080p H.264 and repeated",
 )
 parser.add_argument("--json", type=Path, help="also write the rows here")
+parser.add_argument("--chart", type=Path, help="also draw them in this SVG file")
 arguments = parser.parse_args()
 if unknown := set(arguments.parts) - set(PARTS):
     parser.error(f"unknown part: {unknown.pop()}")
@@ -47,3 +49,5 @@ with tempfile.TemporaryDirectory() as folder, gpu:
             rows.append(row._asdict())
             if arguments.json:
                 arguments.json.write_text(json.dumps(rows, indent=1))
+if arguments.chart:
+    arguments.chart.write_text(chart(rows))

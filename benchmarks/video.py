@@ -73,8 +73,8 @@ def one_file(arguments):
     )
     picture = arguments.folder / "frame.jpg"
     cv2.imwrite(str(picture), cv2.VideoCapture(str(short)).read()[1])
-    first, second = (detect(arguments, picture).seconds for _ in range(2))
-    yield Row("Second start, one picture", "s", second, first, "the start before it")
+    detect(arguments, picture)
+    yield Row("One picture, from the cache", "s", detect(arguments, picture).seconds)
 
     detect(arguments, short)
     rate = median(detect(arguments, long).rate for _ in range(3))
