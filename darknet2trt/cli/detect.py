@@ -5,7 +5,6 @@ import threading
 from collections import Counter
 from collections.abc import Sequence
 from contextlib import ExitStack, closing, suppress
-from enum import Enum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -15,8 +14,10 @@ from darknet2trt.cli.console import count, say
 from darknet2trt.cli.options import (
     DeviceOption,
     Inputs,
+    IouOption,
     JsonOption,
     PrecisionOption,
+    Resize,
     chosen,
     takes_model,
 )
@@ -30,19 +31,11 @@ if TYPE_CHECKING:
     from darknet2trt.video.source import Source
 
 
-class Resize(str, Enum):
-    opencv = "opencv"
-    darknet = "darknet"
-
-
 @takes_model("MODEL SOURCE...")
 def detect(
     inputs: Inputs,
     conf: Annotated[float, typer.Option(min=0, max=1, help="Keep scores above this.")] = 0.25,
-    iou: Annotated[
-        float | None,
-        typer.Option(min=0, max=1, help="NMS threshold. Default: the model's own, usually 0.45."),
-    ] = None,
+    iou: IouOption = None,
     classes: Annotated[
         str | None, typer.Option(metavar="A,B", help="Keep only these names or numbers.")
     ] = None,

@@ -8,12 +8,13 @@ from typing import Annotated, Any
 import typer
 
 from darknet2trt.cli.console import count, progress, say
-from darknet2trt.cli.detect import Resize
 from darknet2trt.cli.options import (
     DeviceOption,
     Inputs,
+    IouOption,
     JsonOption,
     PrecisionOption,
+    Resize,
     chosen,
     takes_model,
 )
@@ -34,10 +35,7 @@ def evaluate(
         Path | None, typer.Option(help="The folder of a COCO JSON's images, if it is not found.")
     ] = None,
     conf: Annotated[float, typer.Option(min=0, max=1, help="Count scores above this.")] = 0.005,
-    iou: Annotated[
-        float | None,
-        typer.Option(min=0, max=1, help="NMS threshold. Default: the model's own, usually 0.45."),
-    ] = None,
+    iou: IouOption = None,
     letterbox: Annotated[bool | None, typer.Option(help="As for detect.")] = None,
     resize: Annotated[Resize | None, typer.Option(help="As for detect.")] = None,
     device: DeviceOption = "auto",

@@ -24,9 +24,18 @@ class Precision(str, Enum):
     int8 = "int8"
 
 
+class Resize(str, Enum):
+    opencv = "opencv"
+    darknet = "darknet"
+
+
 DeviceOption = Annotated[str, typer.Option(metavar="auto|cpu|cuda:N", help="Where to run.")]
 PrecisionOption = Annotated[
     Precision | None, typer.Option(case_sensitive=False, help="Default: fp16 on a GPU, else fp32.")
+]
+IouOption = Annotated[
+    float | None,
+    typer.Option(min=0, max=1, help="NMS threshold. Default: the model's own, usually 0.45."),
 ]
 JsonOption = Annotated[
     str | None,
