@@ -17,6 +17,14 @@ def statistics(channels: int) -> dict[str, Shape]:
     return {"gamma": (channels,), "mean": (channels,), "variance": (channels,)}
 
 
+def _per_filter(filters: int, bias: bool, batch_normalize: bool) -> dict[str, Shape]:
+    """The arrays that come before a kernel."""
+    shapes: dict[str, Shape] = {"bias": (filters,)} if bias else {}
+    if batch_normalize:
+        shapes |= {"beta": (filters,)} | statistics(filters)
+    return shapes
+
+
 def normalise(x: Value, weights: Weights, eps: float) -> Value:
     beta = weights.get("beta", np.zeros(1, np.float32))
     return ops.batch_norm(x, weights["gamma"], beta, weights["mean"], weights["variance"], eps)
@@ -94,9 +102,7 @@ class Convolutional(Layer):
 
     def arrays(self, x: Shape) -> dict[str, Shape]:
         """The arrays that it uses, whether its own or shared."""
-        shapes: dict[str, Shape] = {"bias": (self.filters,)} if self.bias else {}
-        if self.batch_normalize:
-            shapes |= {"beta": (self.filters,)} | statistics(self.filters)
+        shapes = _per_filter(self.filters, self.bias, self.batch_normalize)
         return shapes | {"kernel": (self.filters, x[0] // self.groups, self.size, self.size)}
 
     def multiply_adds(self, inputs: list[Shape]) -> int:
@@ -146,9 +152,7 @@ class Deconvolutional(Layer):
         )
 
     def parameters(self, inputs: list[Shape]) -> dict[str, Shape]:
-        shapes: dict[str, Shape] = {"bias": (self.filters,)} if self.bias else {}
-        if self.batch_normalize:
-            shapes |= {"beta": (self.filters,)} | statistics(self.filters)
+        shapes = _per_filter(self.filters, self.bias, self.batch_normalize)
         kernel = (inputs[0][0], self.filters // self.groups, self.size, self.size)
         return shapes | {"kernel": kernel}
 
