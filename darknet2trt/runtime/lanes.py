@@ -1,6 +1,7 @@
 """Lanes: each carries one batch at a time from pictures to results, and belongs to one caller."""
 
 import logging
+import math
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any, Protocol
@@ -18,7 +19,7 @@ from darknet2trt.runtime.preprocess import network_input, place
 from darknet2trt.runtime.session import Session
 from darknet2trt.runtime.suppress import Query, suppress
 from darknet2trt.runtime.surfaces import Surface, bgr_layout
-from darknet2trt.runtime.uploads import Uploader
+from darknet2trt.runtime.uploads import RING_BYTES, Uploader
 from darknet2trt.settings import Preprocessing
 
 log = logging.getLogger(__name__)
@@ -183,40 +184,47 @@ class GpuLane:
 
     def surfaces(self, pictures: Sequence[Picture], shrink: bool = False) -> list[Surface]:
         """The pictures on the GPU. Those from the host are good until this is next called."""
-        sent = [self._shrunk(x) if shrink and isinstance(x, np.ndarray) else x for x in pictures]
-        needed = sum(x.nbytes for x in sent if isinstance(x, np.ndarray))
+        shapes = {
+            index: self._shrunk(picture.shape) if shrink else picture.shape
+            for index, picture in enumerate(pictures)
+            if isinstance(picture, np.ndarray)
+        }
+        needed = sum(map(math.prod, shapes.values()))
         if needed > (self._uploads.size if self._uploads else 0):
             self._uploads = None  # Frees the old one first.
             self._uploads = driver.Memory(needed)
         surfaces, offset = [], 0
-        for picture, original in zip(sent, pictures, strict=True):
+        for index, picture in enumerate(pictures):
             if isinstance(picture, np.ndarray):
-                surfaces.append(self._upload(picture, offset, original.shape))
-                offset += picture.nbytes
+                surfaces.append(self._upload(picture, offset, shapes[index]))
+                offset += math.prod(shapes[index])
             elif isinstance(picture, Foreign):
                 surfaces.append(borrow(picture, self._gpu, self.session.stream))
             else:
                 surfaces.append(picture)
         return surfaces
 
-    def _shrunk(self, picture: Array) -> Array:
-        """OpenCV's resize of a large picture, which reads only some of it and uses every core,
-        is quicker than copying it whole, and the kernel would give the same bytes."""
-        settings, (height, width, _) = self._settings, picture.shape
+    def _shrunk(self, shape: Shape) -> Shape:
+        """The shape to upload. OpenCV's resize of a large picture, which reads only some of it on
+        several cores, is quicker than copying it whole, and gives the kernel's own bytes."""
+        settings, (height, width, channels) = self._settings, shape
         spot = place(width, height, self.session.engine.metadata.input_shape, settings.fit)
-        large = width * height >= _SHRINK_FROM * spot.width * spot.height
-        if not large or settings.resize != "opencv" or settings.order == "gray":
-            return picture
-        import cv2
+        pixels = spot.width * spot.height
+        worth_it = width * height >= _SHRINK_FROM * pixels and pixels * channels <= RING_BYTES
+        same_bytes = settings.resize == "opencv" and settings.order != "gray"
+        return (spot.height, spot.width, channels) if worth_it and same_bytes else shape
 
-        return np.atleast_3d(cv2.resize(picture, (spot.width, spot.height)))
-
-    def _upload(self, picture: Array, offset: int, original: Shape) -> Surface:
+    def _upload(self, picture: Array, offset: int, shape: Shape) -> Surface:
         assert self._uploads
         self._uploader = self._uploader or Uploader(self.session.stream)
-        pointer, (_, width, channels) = self._uploads.pointer + offset, picture.shape
-        self._uploader.upload(pointer, picture)
-        layout = bgr_layout(picture.shape, (width * channels, channels, 1))
-        if original != picture.shape:
-            layout = layout._replace(shrunk_from=(original[1], original[0]))
+        pointer, (height, width, channels) = self._uploads.pointer + offset, shape
+        layout = bgr_layout(shape, (width * channels, channels, 1))
+        if shape == picture.shape:
+            self._uploader.upload(pointer, picture)
+        else:
+            import cv2
+
+            layout = layout._replace(shrunk_from=(picture.shape[1], picture.shape[0]))
+            resize = partial(cv2.resize, picture, (width, height))
+            self._uploader.upload_made(pointer, shape, resize)
         return Surface(pointer, layout, self._uploads)

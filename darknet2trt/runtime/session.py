@@ -2,17 +2,18 @@
 
 import math
 from collections.abc import Mapping
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 import numpy as np
 
-from darknet2trt import cache
 from darknet2trt.backends.tensorrt import adapter, library
 from darknet2trt.cuda import driver
 from darknet2trt.engines.metadata import Engine, TensorInfo
 from darknet2trt.errors import DeviceError
 from darknet2trt.graph import Array
 from darknet2trt.plugins import Decode, DeviceTensor
+from darknet2trt.runtime.compiled import kernels_of
 
 
 class LoadedEngine:
@@ -32,21 +33,14 @@ class LoadedEngine:
         except DeviceError as error:
             raise _foreign(engine, str(error)) from None
 
-        # TensorRT-RTX compiles kernels when a context is made, which its cache then saves.
         self._config: Any = None
-        self._compiled = cache.Entry(
-            "compiled", self.metadata.plan_sha256, str(self.gpu), driver.call("cuDriverGetVersion")
-        )
         if self.library.rtx:
             self._config = self.handle.create_runtime_config()
             strategies = self.library.trt.DynamicShapesKernelSpecializationStrategy
             # A lazily swapped-in kernel would never reach a graph that is already captured.
             self._config.dynamic_shapes_kernel_specialization_strategy = strategies.EAGER
-            self._kernels = self._config.create_runtime_cache()
-            self._saved = self._compiled.read() or b""
-            if self._saved:
-                self._kernels.deserialize(self._saved)
-            self._config.set_runtime_cache(self._kernels)
+            self._kernels = kernels_of(self.metadata.plan_sha256, self.gpu)
+            self._kernels.attach(self._config)
 
     def new_context(self) -> Any:
         arguments = (self._config,) if self.library.rtx else ()
@@ -54,10 +48,9 @@ class LoadedEngine:
             self.handle.create_execution_context(*arguments), "create a context"
         )
 
-    def save_kernels(self) -> None:
-        if self.library.rtx and len(data := bytes(self._kernels.serialize())) > len(self._saved):
-            self._saved = data
-            self._compiled.write(data)
+    def compiling(self) -> AbstractContextManager[None]:
+        """For the making and the first run of a context."""
+        return self._kernels.compiling() if self.library.rtx else nullcontext()
 
 
 def _library_for(engine: Engine, gpu: driver.Gpu) -> library.Library:
@@ -87,16 +80,10 @@ class Session:
 
     def __init__(self, engine: LoadedEngine, batch: int, decode: bool = True) -> None:
         self.engine, self.batch, self.stream = engine, batch, driver.Stream()
-        metadata, check = engine.metadata, engine.library.check
-        self.context = engine.new_context()
-        if metadata.min_batch != metadata.max_batch:
-            shape = (batch, *metadata.input.shape)
-            check(self.context.set_input_shape(metadata.input.name, shape), f"take {shape}")
-
+        metadata = engine.metadata
         self.buffers: dict[str, driver.Memory] = {}
         for tensor in (metadata.input, *metadata.outputs):
-            pointer = self._allocate(tensor)
-            check(self.context.set_tensor_address(tensor.name, pointer), f"bind {tensor.name}")
+            self._allocate(tensor)
         self.input = self.buffers[metadata.input.name]
         self.outputs: Mapping[str, TensorInfo] = {x.name: x for x in metadata.outputs}
 
@@ -112,15 +99,25 @@ class Session:
             for tensor in self.outputs.values():
                 self._allocate(tensor)
 
-        self.enqueue()  # The first run loads and compiles kernels, which a capture could not.
-        self.stream.synchronize()
-        engine.save_kernels()
+        with engine.compiling():
+            self.context = self._bound_context()
+            self.enqueue()  # The first run loads and compiles kernels, which a capture could not.
+            self.stream.synchronize()
 
-    def _allocate(self, tensor: TensorInfo) -> int:
+    def _bound_context(self) -> Any:
+        metadata, check = self.engine.metadata, self.engine.library.check
+        context = self.engine.new_context()
+        if metadata.min_batch != metadata.max_batch:
+            shape = (self.batch, *metadata.input.shape)
+            check(context.set_input_shape(metadata.input.name, shape), f"take {shape}")
+        for name in (tensor.name for tensor in (metadata.input, *metadata.outputs)):
+            check(context.set_tensor_address(name, self.buffers[name].pointer), f"bind {name}")
+        return context
+
+    def _allocate(self, tensor: TensorInfo) -> None:
         size = self.batch * math.prod(tensor.shape) * np.dtype(tensor.dtype).itemsize
         memory = self.buffers[tensor.name] = driver.Memory(size)
         self.stream.zero(memory)
-        return memory.pointer
 
     @property
     def decodes(self) -> bool:

@@ -1,6 +1,7 @@
 """Engines whose plan names a graph, which ONNX Runtime runs on the emulator's memory."""
 
 import uuid
+from contextlib import nullcontext
 from dataclasses import replace
 
 import numpy as np
@@ -32,8 +33,8 @@ class LoadedGraph:
     def new_context(self):
         return _Context(self.graph, self.network, self.metadata.max_batch)
 
-    def save_kernels(self):
-        pass
+    def compiling(self):
+        return nullcontext()
 
 
 class _Context:

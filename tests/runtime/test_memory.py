@@ -23,16 +23,10 @@ for cycle in range(205):
 """
 
 
-class Grew(AssertionError):
-    pass
-
-
 @pytest.mark.gpu
-@pytest.mark.xfail(raises=Grew, reason="each session that has run keeps about 20 KB of GPU memory")
 def test_200_open_and_close_cycles_leave_gpu_memory_flat():
     pytest.importorskip("pynvml")  # It tells this process's memory from that of other tests.
     done = subprocess.run([sys.executable, "-c", CYCLES], cwd=ROOT, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     before, after = map(int, done.stdout.split())
-    if after > before:
-        raise Grew(f"by {(after - before) >> 20} MiB")
+    assert after <= before

@@ -1,0 +1,47 @@
+"""The kernels that TensorRT-RTX compiles when an engine's first context is made."""
+
+import functools
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from darknet2trt import cache
+from darknet2trt.cuda import driver
+
+_PLANS_KEPT = 64
+
+
+class CompiledKernels:
+    """One plan's runtime cache, and its copy on disk."""
+
+    def __init__(self, plan_sha256: str, gpu: driver.Gpu) -> None:
+        key = (plan_sha256, str(gpu), driver.call("cuDriverGetVersion"))
+        self._entry, self._lock = cache.Entry("compiled", *key), threading.Lock()
+        self._cache: Any = None
+        self._saved_bytes = 0
+
+    def attach(self, config: Any) -> None:
+        with self._lock:
+            if self._cache is None:
+                self._cache = config.create_runtime_cache()
+                if saved := self._entry.read():
+                    self._cache.deserialize(saved)
+                    self._saved_bytes = len(saved)
+            config.set_runtime_cache(self._cache)
+
+    @contextmanager
+    def compiling(self) -> Iterator[None]:
+        """Lets one thread at a time add kernels, and saves any that are new."""
+        with self._lock:
+            yield
+            if len(data := bytes(self._cache.serialize())) > self._saved_bytes:
+                self._saved_bytes = len(data)
+                self._entry.write(data)
+
+
+@functools.lru_cache(_PLANS_KEPT)
+def kernels_of(plan_sha256: str, gpu: driver.Gpu) -> CompiledKernels:
+    """They outlive their engine, for the next one from that plan. TensorRT-RTX never unloads a
+    cache's convolutions, so a cache for each opening would use more memory every time."""
+    return CompiledKernels(plan_sha256, gpu)
