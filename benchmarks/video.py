@@ -36,11 +36,13 @@ class Usage(NamedTuple):
 def detect(arguments, *sources, **environment):
     out = arguments.folder / "out.jsonl"
     command = [sys.executable, "-m", "darknet2trt", "detect", "--device", "cuda", "--json", out]
+    # pip leaves packages compiled. Some images do not, and forbid it, which would be timed too.
+    bytecode = {"PYTHONDONTWRITEBYTECODE": "", "PYTHONPYCACHEPREFIX": str(arguments.folder / "pyc")}
     free = least = driver.call("cuMemGetInfo")
     start, host = time.perf_counter(), 0
     process = subprocess.Popen(
         [*command, arguments.model, *sources],
-        env=os.environ | environment,
+        env=os.environ | bytecode | environment,
         stderr=subprocess.PIPE,
         text=True,
     )

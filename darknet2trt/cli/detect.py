@@ -194,7 +194,7 @@ def run(
         for sink in sinks:
             sink.end(source)
 
-    reading = Reading(stride=stride, images=images)
+    reading = Reading(stride=stride, images=images, last=True)
     events = detector._events(sources, reading, track, reid)
     outcome = watch(events, sources, reading, on_result, on_end, files.close)
     commonest = ", ".join(f"{n:,} {detector.names[i]}" for i, n in found.most_common(5))

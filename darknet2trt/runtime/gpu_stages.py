@@ -140,10 +140,12 @@ class Suppress:
         launch("nms.suppress_candidates", stream.handle, (batch,), (greedy.SELECT_THREADS,), job)
 
     def read(self, count: int) -> list[Found]:
-        results = []
-        for image, (candidates, broken, survivors) in enumerate(self._tallies[:count].tolist()):
-            kept = min(survivors, self._limit)
-            rows, labels = self._found[image, :kept], self._labels[image, :kept].copy()
-            arrays = (rows[:, :4].copy(), rows[:, 4:8].copy(), rows[:, 8].copy(), labels)
+        tallies, results = self._tallies[:count].tolist(), []
+        most = min(max((survivors for *_, survivors in tallies), default=0), self._limit)
+        rows, labels = self._found[:count, :most], self._labels[:count, :most].copy()
+        clipped, whole, scores = rows[..., :4].copy(), rows[..., 4:8].copy(), rows[..., 8].copy()
+        for image, (candidates, broken, survivors) in enumerate(tallies):
+            own = image, slice(kept := min(survivors, most))
+            arrays = (clipped[own], whole[own], scores[own], labels[own])
             results.append(Found(*arrays, candidates, kept < survivors, bool(broken)))
         return results

@@ -76,17 +76,19 @@ class Delivery:
             self._uploader.upload(pointer, plane)
             pointer += plane.size
         self._uploader.finish()
-        return self._delivered(Surface(lease.memory.pointer, layout.turned(turns), lease))
+        surface = Surface(lease.memory.pointer, layout.turned(turns), lease)
+        return self._delivered(self.stream, surface)
 
-    def from_device(self, pointer: int, size: int, layout: Layout) -> tuple[Picture, Array | None]:
+    def from_device(
+        self, stream: driver.Stream, pointer: int, size: int, layout: Layout
+    ) -> tuple[Picture, Array | None]:
         """A copy of a frame that a decoder has written on `stream` and will soon write over.
 
         Other streams may read it only after `stream` has been waited for.
         """
-        assert self.stream
         lease = self._lease(size)
-        self.stream.copy(lease.memory.pointer, pointer, size)
-        return self._delivered(Surface(lease.memory.pointer, layout, lease))
+        stream.copy(lease.memory.pointer, pointer, size)
+        return self._delivered(stream, Surface(lease.memory.pointer, layout, lease))
 
     def _bgr(self, frame: Any) -> Array:
         from av.video.reformatter import VideoReformatter
@@ -101,9 +103,8 @@ class Delivery:
             return _Lease(memory, self._pool)
         return _Lease(driver.Memory(size), self._pool)
 
-    def _delivered(self, surface: Surface) -> tuple[Picture, Array | None]:
+    def _delivered(self, stream: driver.Stream, surface: Surface) -> tuple[Picture, Array | None]:
         if not self._images:
             return surface, None
-        assert self.stream
         scratch = self._lease(3 * surface.shape[0] * surface.shape[1])
-        return surface, surface.to_bgr(self.stream, scratch.memory)
+        return surface, surface.to_bgr(stream, scratch.memory)

@@ -4,9 +4,11 @@ import itertools
 import math
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
+from darknet2trt.cuda.driver import Stream
 from darknet2trt.video import nvdec
 from darknet2trt.video.annex_b import Coded
 from darknet2trt.video.delivery import Delivery
@@ -52,40 +54,50 @@ class HardwareReader:
         frame: Callable[..., Frame],
         on_cpu: Callable[[Delivery, Run, Exception], Iterator[Frame]],
     ) -> None:
-        self._delivery, self._stride = Delivery(reading), reading.stride
-        assert reading.gpu and self._delivery.stream
-        self._stream = self._delivery.stream
-        self._decoder_arguments = (reading.gpu, self._stream, codec, first)
+        self._reading, self._delivery = reading, Delivery(reading)
+        self._codec, self._first = codec, first
         self._frame, self._on_cpu = frame, on_cpu
         self._decoder: nvdec.Nvdec | None = None
+        self._header: bytes | None = None  # of the latest run
         self._unfinished: deque[_Unfinished] = deque()
         self._ready: list[Item] = []  # whose frames may still be being copied
 
     def read(self, runs: Iterable[Run | None]) -> Iterator[Item]:
         """None among `runs` says that the next will be long in coming."""
-        header = None
         try:
             for run in itertools.chain(runs, [None]):
                 if self._unfinished and not self._unfinished[-1].leads_into(run):
                     yield from self._decode([None])
                 if run:
-                    if run.header != header:
+                    if run.header != self._header:
                         self._drop_decoder()
-                    header = run.header
+                    self._header = run.header
                     self._unfinished.append(_Unfinished(run, run.first_frame))
                     yield from self._decode(run.packets)
+            if self._decoder:
+                self._reading.spare_decoders.append(self._decoder)
+                self._decoder = None
         finally:
-            self._stream.synchronize()  # Before other threads get these buffers.
             self._drop_decoder()
+
+    def _get_decoder(self) -> nvdec.Nvdec:
+        """Making one takes about 50 ms, and ending one stops every thread for about 25."""
+        with suppress(IndexError):  # None is spare.
+            spare: nvdec.Nvdec = self._reading.spare_decoders.popleft()
+            if spare.turn_to(self._first, self._header):
+                return spare
+            spare.close()
+        assert self._reading.gpu
+        return nvdec.Nvdec(self._reading.gpu, self._codec, self._first, self._header)
 
     def _decode(self, packets: Iterable[Coded | None]) -> Iterator[Item]:
         try:
-            self._decoder = self._decoder or nvdec.Nvdec(*self._decoder_arguments)
+            decoder = self._decoder = self._decoder or self._get_decoder()
             for packet in packets:
                 if packet:
                     self._unfinished[-1].note(packet)
-                for decoded in self._decoder.decode(packet):
-                    self._take(*decoded)
+                for decoded in decoder.decode(packet):
+                    self._take(decoder.stream, *decoded)
                 while packet is None and self._unfinished:
                     self._finish_run()
                 if len(self._ready) >= _FRAMES_FOR_A_WAIT or packet is None:
@@ -99,14 +111,14 @@ class HardwareReader:
                 yield from ((rest.run.number, x) for x in frames if x.index >= rest.index)
                 yield rest.run.number, None
 
-    def _take(self, pointer: int, size: int, layout: Any, pts: int) -> None:
+    def _take(self, stream: Stream, pointer: int, size: int, layout: Any, pts: int) -> None:
         while len(self._unfinished) > 1 and pts > self._unfinished[0].last_pts:
             self._finish_run()
         owner = self._unfinished[0]
         if pts in owner.hidden:
             return
-        if owner.index % self._stride == 0:
-            pictures = self._delivery.from_device(pointer, size, layout)
+        if owner.index % self._reading.stride == 0:
+            pictures = self._delivery.from_device(stream, pointer, size, layout)
             self._ready.append((owner.run.number, self._frame(owner.index, pts, *pictures)))
         owner.index += 1
 
@@ -114,11 +126,13 @@ class HardwareReader:
         self._ready.append((self._unfinished.popleft().run.number, None))
 
     def _hand_on(self) -> list[Item]:
-        self._stream.synchronize()
+        if self._decoder:
+            self._decoder.stream.synchronize()
         ready, self._ready = self._ready, []
         return ready
 
     def _drop_decoder(self) -> None:
         if self._decoder:
+            self._decoder.stream.synchronize()  # Before other threads get its frames' buffers.
             self._decoder.close()
         self._decoder = None

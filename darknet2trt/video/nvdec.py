@@ -78,11 +78,12 @@ def decoder_count(gpu: driver.Gpu, stream: Any, first: Any) -> int:
 
 
 class Nvdec:
-    """One decoder. Its frames are ready in the order of `on`, and good until the next packet."""
+    """One decoder. Frames are ready in the order of `stream`, and good until the next packet."""
 
-    def __init__(self, gpu: driver.Gpu, on: driver.Stream, codec: str, first: Any) -> None:
+    def __init__(self, gpu: driver.Gpu, codec: str, first: Any, header: bytes | None) -> None:
         nvc = _library()
-        self._stream, self._first = on, first  # The stream must outlive the decoder.
+        self.stream = driver.Stream()  # It must outlive the decoder.
+        self._first, self._header = first, header
         self._packet = nvc.PacketData()
         self._layouts: dict[int, Layout] = {}
         try:
@@ -91,11 +92,18 @@ class Nvdec:
                     gpuid=gpu.index,
                     codec=getattr(nvc.cudaVideoCodec, _CODECS[codec]),
                     cudacontext=gpu.context,
-                    cudastream=on.handle,
+                    cudastream=self.stream.handle,
                     usedevicememory=True,
                 )
         except Exception as error:
             raise NvdecFailed(str(error)) from error
+
+    def turn_to(self, first: Any, header: bytes | None) -> bool:
+        """Readies a drained decoder for another video, if that has the same sequence header."""
+        if not header or header != self._header:
+            return False
+        self._first, self._layouts = first, {}
+        return True
 
     def decode(self, packet: Coded | None) -> Iterator[tuple[int, int, Layout, int]]:
         """Pointer, size, layout and time stamp of each finished frame. None flushes."""

@@ -116,6 +116,11 @@ class Readers:
             if thread is not threading.current_thread():
                 thread.join(max(0, deadline - time.monotonic()))
         self._reading.spare_memory.clear()
+        decoders = self._reading.spare_decoders
+        if self._reading.last:
+            _left_to_the_end.append(decoders)
+        while decoders and not self._reading.last:
+            decoders.pop().close()
         _running.discard(self)
 
     def _work(self) -> None:
@@ -156,6 +161,7 @@ class Readers:
 
 
 _running: set[Readers] = set()
+_left_to_the_end: list[object] = []
 
 
 @atexit.register

@@ -8,6 +8,7 @@ from collections.abc import Generator
 from dataclasses import dataclass, field
 from datetime import datetime
 from fractions import Fraction
+from typing import Any
 
 from darknet2trt.cuda.driver import Gpu, Memory
 from darknet2trt.errors import Error, SourceError
@@ -47,6 +48,10 @@ class Reading:
     """The most hardware decoders for one file; 0 decodes on the CPU."""
     spare_memory: deque[Memory] = field(default_factory=deque)
     """GPU buffers for frames, which all reading threads share."""
+    spare_decoders: deque[Any] = field(default_factory=deque)
+    """Drained NVDEC decoders, for the next files."""
+    last: bool = False
+    """Whether the process is about to end, which frees the decoders sooner than we can."""
     stop: threading.Event = field(default_factory=threading.Event)
 
     def __post_init__(self) -> None:
