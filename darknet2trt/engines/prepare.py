@@ -6,7 +6,7 @@ from darknet2trt.engines.overflow import HALF_MAX, overflowing_layers
 from darknet2trt.engines.probes import probe_inputs
 from darknet2trt.errors import Error, check_choice
 from darknet2trt.graph import Graph
-from darknet2trt.graph.passes import basic, edges, full_fp32, precision, quantise, routes
+from darknet2trt.graph.passes import basic, edges, full_fp32, precision, quantise, races, routes
 from darknet2trt.model import Model
 from darknet2trt.plugins import Decode
 from darknet2trt.quantisation.calibration import Calibration
@@ -82,11 +82,13 @@ def prepare(
     if not recipe.calibration and not every_layer:
         graph = routes.chain_pools(graph)
         if rtx and half:
-            graph = routes.sum_over_concat(routes.pool_while_joining(graph))
+            graph = routes.pool_while_joining(graph)
         if rtx and half and private and own_edges:
             graph = edges.heads_as_they_lie(edges.pack_input(graph))
     if recipe.decode != "none" and not private:
         graph = basic.decode_heads(graph)
+    if rtx and not recipe.calibration:
+        graph = races.unfuse_fresh_operands(graph)
     if half:
         graph = precision.to_half(graph)
     if rtx and recipe.precision == "fp16":

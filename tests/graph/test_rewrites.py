@@ -10,7 +10,8 @@ import darknet2trt as d2t
 from darknet2trt.backends.cpu import CpuNetwork
 from darknet2trt.engines.prepare import Recipe, prepare
 from darknet2trt.graph import activations, ops
-from darknet2trt.graph.passes import basic, edges, full_fp32, precision, routes
+from darknet2trt.graph.passes import basic, edges, full_fp32, precision, races, routes
+from tests.reid_weights import filled, pth_bytes, resnet
 from tests.support import network, random_input
 
 CONV = "[conv] filters=8 size=3 pad=1 batch_normalize=1 activation=leaky "
@@ -49,11 +50,38 @@ def test_a_halving_pool_joins_its_concat_unless_it_needs_padding(height, pools):
     assert kinds(rewritten(model, routes.pool_while_joining, 0))["Pool"] == pools
 
 
-@pytest.mark.parametrize(("filters", "concats"), [(128, 0), (64, 1)])
-def test_a_convolution_takes_deep_parts_without_joining_them(filters, concats):
-    parts = f"[conv] filters=130 activation=leaky [conv] filters={filters} activation=leaky"
-    model = network(f"{parts} [route] layers=0,1 [conv] filters=5 stride=2")
-    assert kinds(rewritten(model, routes.sum_over_concat))["Concat"] == concats
+SUM = "[shortcut] activation=relu from="
+JOINS = {
+    "residual": (0, f"{CONV * 3} {SUM}0"),
+    "chain of residuals": (0, f"{CONV * 3} {SUM}0 {CONV * 2} {SUM}3"),
+    "gate": (0, f"{CONV} [avgpool] {CONV} [scale_channels] from=0"),
+    "residual over one convolution": (1, f"{CONV * 2} {SUM}0"),
+    "projection": (1, f"{CONV * 3} [route] layers=0 {CONV} {SUM}2"),
+    "projection, then residual": (
+        1,
+        f"{CONV * 3} [route] layers=0 {CONV} {SUM}2 {CONV * 2} {SUM}5",
+    ),
+    "pooled sibling": (1, f"{CONV * 3} [route] layers=0 [maxpool] size=3 stride=1 {SUM}2"),
+    "attention": (1, f"{CONV * 2} [sam] from=0"),
+    "one channel": (1, f"[conv] filters=1 [conv] filters=1 {SUM}0"),
+}
+
+
+@pytest.mark.parametrize("name", JOINS)
+def test_only_sums_with_a_fresh_operand_are_kept_from_fusing(name):
+    unfused, layers = JOINS[name]
+    graph = rewritten(network(layers), races.unfuse_fresh_operands, 0)
+    assert kinds(graph)["Concat"] == unfused
+
+
+@pytest.mark.gpu
+def test_resnets_projections_give_the_same_bits_every_time():
+    """With its sums fused, an H100 gives other, wrong embeddings in each of these calls."""
+    tensors = filled(resnet((3, 4, 6, 3), bottleneck=True))
+    model = d2t.load(pth_bytes(tensors), width=128, height=256, last_stride=1)
+    crops = list(np.random.default_rng(0).integers(0, 256, (2, 256, 128, 3), np.uint8))
+    with d2t.Embedder(model, device="cuda", precision="fp32", batch=2) as embed:
+        assert len({embed(crops).tobytes() for _ in range(50)}) == 1
 
 
 @pytest.mark.parametrize("channels", [1, 3])

@@ -102,8 +102,7 @@ def _configure(library: Library, gpu: Gpu | None, builder: Any) -> Any:
     config.clear_flag(trt.BuilderFlag.TF32)  # It would cost FP32 ten bits.
     config.profiling_verbosity = trt.ProfilingVerbosity.DETAILED  # Keeps each kernel's layers.
     if library.rtx:
-        # Side streams gain little, and are a suspect in the FP32 fault of docs/verify.md.
-        config.max_aux_streams = 0
+        config.max_aux_streams = 0  # Side streams gain little.
     if library.rtx and gpu:
         config.num_compute_capabilities = 1
         library.check(

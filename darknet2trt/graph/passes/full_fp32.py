@@ -11,6 +11,7 @@ import numpy as np
 from darknet2trt.graph import ops
 from darknet2trt.graph.graph import Graph
 from darknet2trt.graph.ops import Array, Value
+from darknet2trt.graph.passes.races import unfused
 
 _HALF_MAX = 65504
 
@@ -38,7 +39,8 @@ def keep_full_precision(graph: Graph) -> Graph:
             replace(op, kernel=kernel, bias=bias)(x.slice(0, i * channels, channels))
             for i, (kernel, bias) in enumerate([(high, None), (low, None), (high, op.bias)])
         )
-        return first + second + third
+        add = ops.Binary("add")
+        return unfused(add, unfused(add, first, second), third)
 
     return graph.rewrite(rule)
 

@@ -1,15 +1,10 @@
 """Rewrites around routes and pools, which spare copies and let activations fuse."""
 
-from dataclasses import replace
 from functools import reduce
-
-import numpy as np
 
 from darknet2trt.graph import ops
 from darknet2trt.graph.graph import Graph
 from darknet2trt.graph.ops import Value
-
-_DEEP = 128  # channels
 
 
 def chain_pools(graph: Graph) -> Graph:
@@ -62,27 +57,6 @@ def pool_while_joining(graph: Graph) -> Graph:
         if halves and inputs[0].shape[1:] == (2 * value.shape[1], 2 * value.shape[2]):
             return ops.concat([halved(part) for part in inputs[0].inputs])
         return None
-
-    return graph.rewrite(rule)
-
-
-def sum_over_concat(graph: Graph) -> Graph:
-    """Concat(a, b) -> 1x1 Conv  becomes  Conv(a) + Conv(b), with nothing copied.
-
-    It pays only where both parts are deep: on shallow ones the sum costs more than the copy did.
-    """
-
-    def rule(value: Value, inputs: tuple[Value, ...]) -> Value | None:
-        op = value.op
-        if not isinstance(op, ops.Conv) or op.groups != 1 or op.kernel.shape[2:] != (1, 1):
-            return None
-        parts = inputs[0].inputs if _joins_channels(inputs[0]) else ()
-        deep = len(parts) == 2 and min(part.shape[0] for part in parts) >= _DEEP
-        if not deep or not graph.only_user(value.inputs[0]):
-            return None
-        a, b = parts
-        first, second = np.split(op.kernel, [a.shape[0]], axis=1)
-        return replace(op, kernel=second)(b) + replace(op, kernel=first, bias=None)(a)
 
     return graph.rewrite(rule)
 
