@@ -1,4 +1,8 @@
-"""The kernels that TensorRT-RTX compiles when an engine's first context is made."""
+"""The kernels that TensorRT-RTX compiles when an engine's first context is made.
+
+Each time that it reads or writes such a cache, it loads the convolutions onto the GPU, and never
+unloads them. So a process does both only once for a plan, however often it opens that.
+"""
 
 import functools
 import threading
@@ -20,6 +24,7 @@ class CompiledKernels:
         self._entry, self._lock = cache.Entry("compiled", *key), threading.Lock()
         self._cache: Any = None
         self._saved_bytes = 0
+        self._batches: set[int] = set()
 
     def attach(self, config: Any) -> None:
         with self._lock:
@@ -31,10 +36,13 @@ class CompiledKernels:
             config.set_runtime_cache(self._cache)
 
     @contextmanager
-    def compiling(self) -> Iterator[None]:
-        """Lets one thread at a time add kernels, and saves any that are new."""
+    def compiling(self, batch: int) -> Iterator[None]:
+        """Lets one thread at a time add the kernels for a batch size, and saves any new ones."""
         with self._lock:
             yield
+            if batch in self._batches:
+                return
+            self._batches.add(batch)
             if len(data := bytes(self._cache.serialize())) > self._saved_bytes:
                 self._saved_bytes = len(data)
                 self._entry.write(data)
@@ -42,6 +50,5 @@ class CompiledKernels:
 
 @functools.lru_cache(_PLANS_KEPT)
 def kernels_of(plan_sha256: str, gpu: driver.Gpu) -> CompiledKernels:
-    """They outlive their engine, for the next one from that plan. TensorRT-RTX never unloads a
-    cache's convolutions, so a cache for each opening would use more memory every time."""
+    """They outlive their engine, and hold none of its weights."""
     return CompiledKernels(plan_sha256, gpu)

@@ -48,9 +48,9 @@ class LoadedEngine:
             self.handle.create_execution_context(*arguments), "create a context"
         )
 
-    def compiling(self) -> AbstractContextManager[None]:
+    def compiling(self, batch: int) -> AbstractContextManager[None]:
         """For the making and the first run of a context."""
-        return self._kernels.compiling() if self.library.rtx else nullcontext()
+        return self._kernels.compiling(batch) if self.library.rtx else nullcontext()
 
 
 def _library_for(engine: Engine, gpu: driver.Gpu) -> library.Library:
@@ -99,7 +99,7 @@ class Session:
             for tensor in self.outputs.values():
                 self._allocate(tensor)
 
-        with engine.compiling():
+        with engine.compiling(batch):
             self.context = self._bound_context()
             self.enqueue()  # The first run loads and compiles kernels, which a capture could not.
             self.stream.synchronize()

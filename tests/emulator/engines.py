@@ -33,7 +33,7 @@ class LoadedGraph:
     def new_context(self):
         return _Context(self.graph, self.network, self.metadata.max_batch)
 
-    def compiling(self):
+    def compiling(self, batch):
         return nullcontext()
 
 
