@@ -38,6 +38,7 @@ def test_ctrl_c_stops_a_build(monkeypatch):
         return Interrupting()
 
     monkeypatch.setattr(builder, "_monitor", monitor)
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job ignores it.
     with pytest.raises(KeyboardInterrupt):
         builder.build_plan(
             library.installed(),
