@@ -1,6 +1,7 @@
 """Joins sources to lanes: decoding, inference and the caller's own work all overlap."""
 
 import math
+import time
 from collections import defaultdict, deque
 from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import ExitStack
@@ -14,7 +15,7 @@ from darknet2trt.video.readers import Message, Readers, SourceEnd
 from darknet2trt.video.source import Frame, Reading, Source
 
 _BATCH_PATIENCE = 0.03  # seconds that frames of files wait for a batch to fill
-_BATCHES_ON_ONE_LANE = 64  # A second is slow to make while decoders start, and wasted on a clip.
+_WAIT_FOR_A_SECOND_LANE = 1.0  # seconds spent waiting for the GPU. Making one stops everything.
 
 
 class Processed(NamedTuple):
@@ -37,7 +38,7 @@ def process(
     pictures = sum(source.frames or 0 if source.still else math.inf for source in sources)
     batch = runner.batch_for(live if live == len(sources) else pictures)
     # A second lane keeps the GPU busy, but would show a live viewer an older frame.
-    most_lanes, batches = 2 if runner.gpu and not live else 1, 0
+    most_lanes, waited = 2 if runner.gpu and not live else 1, 0.0
 
     with ExitStack() as stack:
         inbox = stack.enter_context(Readers(sources, reading, batch))
@@ -57,18 +58,21 @@ def process(
                 frames = [m.content for m in messages if isinstance(m.content, Frame)]
                 lane.submit([frame.picture for frame in frames], query())
                 busy.append((lane, messages))
-                batches += 1
-            depth = most_lanes if batches > _BATCHES_ON_ONE_LANE else 1
+            # Earlier results are handed on while the GPU works. The end of one run frees thousands:
+            # they go a few at a time, or the decoders would stand still meanwhile.
+            share = len(messages) + batch if open_sources or busy else len(ready)
+            for _ in range(min(share, len(ready))):
+                yield ready.popleft()
+            depth = most_lanes if waited >= _WAIT_FOR_A_SECOND_LANE else 1
             if busy and (len(busy) == depth or not messages):
                 lane, messages = busy.popleft()
+                started = time.monotonic()
                 outputs = iter(lane.collect())
+                waited += time.monotonic() - started
                 free.append(lane)
                 for message in messages:
                     ready += order.arrive(message, outputs)
-            # The end of one run frees the thousands of results behind it. They are handed on a few
-            # at a time, or the decoders would stand still meanwhile.
-            share = len(messages) + batch if open_sources and not live else len(ready)
-            for _ in range(min(share, len(ready))):
+            while ready and (live or not runner.gpu):
                 yield ready.popleft()
 
 

@@ -103,6 +103,8 @@ def detect(
     if segment is not None and not (save and any(source.live for source in sources)):
         raise typer.BadParameter("It needs --save and a live source.", param_hint="--segment")
     check_not_input([json, result_json], sources)
+    for source in sources[:1]:
+        source.open_early()
     with ExitStack() as stack:
         detector = Detector(
             inputs.network(),

@@ -1,5 +1,6 @@
 """The loop of a command that goes through sources: progress, faults, signals and the summary."""
 
+import gc
 import time
 from collections import Counter
 from collections.abc import Callable, Generator, Sequence
@@ -51,6 +52,7 @@ def watch(
     used: Counter[Source] = Counter()
     with Interruption(reading.stop) as interruption, progress() as report:
         interruption.armed = bool(streams)
+        gc.freeze()  # Else each full collection goes through every module, with the decoders idle.
         try:
             with closing(events):
                 for source, event in events:
@@ -77,6 +79,7 @@ def watch(
                         else:
                             report(text, outcome.frames, _expected(sources, reading.stride))
         finally:
+            gc.unfreeze()
             on_close()
     outcome.seconds = time.monotonic() - started
     live = [source for source in streams if source.live]

@@ -36,8 +36,21 @@ def call(name: str, *arguments: Any) -> Any:
     """Calls the driver, and returns what follows the status."""
     status, *results = getattr(api(), name)(*arguments)
     if status:
-        raise DeviceError(f"{name} failed with {status.name}.{_ADVICE.get(status.name, '')}")
+        raise _failure(name, status)
     return results[0] if results else None
+
+
+def _failure(name: str, status: Any) -> DeviceError:
+    return DeviceError(f"{name} failed with {status.name}.{_ADVICE.get(status.name, '')}")
+
+
+@functools.cache
+def _copy_holding_the_gil() -> Callable[[int, int, int, int], int]:
+    """The bindings give up the GIL in each call, which among many threads takes far longer than
+    this call does."""
+    address = call("cuGetProcAddress", b"cuMemcpyAsync", 12000, 0)
+    pointer, handle = ctypes.c_uint64, ctypes.c_void_p
+    return ctypes.PYFUNCTYPE(ctypes.c_int, pointer, pointer, ctypes.c_size_t, handle)(int(address))
 
 
 class Gpu:
@@ -146,7 +159,8 @@ class Stream(_Resource):
 
     def copy(self, to: int, source: int, size: int) -> None:
         """Between any two of GPU and pinned memory."""
-        call("cuMemcpyAsync", to, source, size, self.handle)
+        if status := _copy_holding_the_gil()(to, source, size, self.handle):
+            raise _failure("cuMemcpyAsync", api().CUresult(status))
 
     def zero(self, memory: Memory) -> None:
         call("cuMemsetD8Async", memory.pointer, 0, memory.size, self.handle)

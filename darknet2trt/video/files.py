@@ -2,9 +2,10 @@
 
 import itertools
 import logging
+import os
 import threading
 from collections.abc import Generator, Iterable, Iterator
-from contextlib import closing
+from contextlib import closing, suppress
 from fractions import Fraction
 from functools import partial
 from typing import Any
@@ -66,7 +67,18 @@ class VideoFile(Source):
                 f"{self.label}: is damaged: {self._damage}. The readable part was used."
             )
 
-    def _open(self, reading: Reading) -> None:
+    def open_early(self) -> None:
+        def attempt() -> None:
+            with self._lock, suppress(SourceError):  # `read` meets it again.
+                if not self._opened:
+                    self._probe()
+
+        if os.path.isfile(self._path):  # A pipe might never answer.
+            threading.Thread(target=attempt, name="darknet2trt-opener").start()
+
+    def _probe(self) -> None:
+        if self._container:
+            return
         try:
             # The first frame tells what no header reliably does: rotation, matrix and range.
             with self._open_container() as probe:
@@ -78,6 +90,9 @@ class VideoFile(Source):
             raise SourceError(
                 f"{self.label}: is damaged, unreadable, or not a video ({error.strerror})."
             ) from error
+
+    def _open(self, reading: Reading) -> None:
+        self._probe()
         stream = self._stream = _video_stream(self._container)
         self.rate = stream.guessed_rate or stream.average_rate or Fraction(25)
         self.frames = (

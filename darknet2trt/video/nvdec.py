@@ -3,7 +3,7 @@
 import ctypes
 import functools
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import nullcontext
 from typing import Any
 
@@ -78,12 +78,12 @@ def decoder_count(gpu: driver.Gpu, stream: Any, first: Any) -> int:
 
 
 class Nvdec:
-    """One decoder. Frames are ready in the order of `stream`, and good until the next packet."""
+    """One decoder. Frames are ready in the order of `stream`, and good until the next call."""
 
     def __init__(self, gpu: driver.Gpu, codec: str, first: Any, header: bytes | None) -> None:
         nvc = _library()
         self.stream = driver.Stream()  # It must outlive the decoder.
-        self._first, self._header = first, header
+        self._first, self._kind = first, _kind(codec, first, header)
         self._packet = nvc.PacketData()
         self._layouts: dict[int, Layout] = {}
         try:
@@ -98,20 +98,23 @@ class Nvdec:
         except Exception as error:
             raise NvdecFailed(str(error)) from error
 
-    def turn_to(self, first: Any, header: bytes | None) -> bool:
-        """Readies a drained decoder for another video, if that has the same sequence header."""
-        if not header or header != self._header:
+    def turn_to(self, codec: str, first: Any, header: bytes | None) -> bool:
+        """Readies a drained decoder for another run, of any video, if it needs the same set-up."""
+        if _kind(codec, first, header) != self._kind:
             return False
         self._first, self._layouts = first, {}
         return True
 
-    def decode(self, packet: Coded | None) -> Iterator[tuple[int, int, Layout, int]]:
-        """Pointer, size, layout and time stamp of each finished frame. None flushes."""
-        data = self._packet
+    def decode(self, packets: Sequence[Coded]) -> Iterator[tuple[int, int, Layout, int]]:
+        """Pointer, size, layout and time stamp of each finished frame. No packets drain it.
+
+        Only H.264 and HEVC can take several packets at once, and the stamps are then of no use.
+        """
+        data, joined = self._packet, bytearray().join(x.data for x in packets)
         data.bsl_data, data.bsl, data.pts = 0, 0, 0
-        if packet and packet.data:
-            data.bsl_data = ctypes.addressof(ctypes.c_char.from_buffer(packet.data))
-            data.bsl, data.pts = len(packet.data), packet.pts or 0
+        if joined:
+            data.bsl_data = ctypes.addressof(ctypes.c_char.from_buffer(joined))
+            data.bsl, data.pts = len(joined), packets[0].pts or 0
         try:
             # The real decoder is made while the first packets are decoded.
             with nullcontext() if self._layouts else captures:
@@ -143,3 +146,8 @@ class Nvdec:
     def close(self) -> None:
         with captures:
             self._decoder = None
+
+
+def _kind(codec: str, first: Any, header: bytes | None) -> object:
+    """Without a sequence header, only runs of one video are known to be alike."""
+    return codec, header or first

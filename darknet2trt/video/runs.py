@@ -12,7 +12,6 @@ MAX_HELD_BYTES = 24 << 20
 """Past this, a run is read as it is decoded, and the other decoders wait for its end."""
 
 _OBJECT_BYTES = 256  # what a packet costs however small its data
-_LONG_WAIT = 1.0  # seconds
 _START_CODE = b"\x00\x00\x01"
 
 
@@ -45,7 +44,6 @@ def fresh_start(codec: str, packet: Coded) -> bytes | None:
 class Run:
     number: int
     first_frame: int
-    first_pts: int | None
     header: bytes | None
     """Runs with different headers may differ in size, and need different decoders."""
     packets: Iterable[Coded]
@@ -62,20 +60,14 @@ class Cutter:
         self._runs = 0
         self.frames_dealt = 0
 
-    def runs(self) -> Generator[Run | None, None, None]:
-        """This thread's share, with None before a long wait for another thread's long run.
-
-        Each run must be read to its end before the next is asked for.
-        """
+    def runs(self) -> Generator[Run, None, None]:
+        """This thread's share. Each run must be read to its end before the next is asked for."""
         while True:
-            if not self._lock.acquire(timeout=_LONG_WAIT):
-                yield None
-                self._lock.acquire()
-            try:
+            with self._lock:
                 if (first := self._ahead) is None:
                     return
                 header = fresh_start(self._codec, first)
-                run = Run(self._runs, self.frames_dealt, first.pts, header, [])
+                run = Run(self._runs, self.frames_dealt, header, [])
                 self._runs += 1
                 packets, held, size = self._until_cut(header), [], 0
                 while size <= MAX_HELD_BYTES and (packet := next(packets, None)) is not None:
@@ -85,8 +77,6 @@ class Cutter:
                     run.packets = _drained(held, packets)
                     yield run
                     continue
-            finally:
-                self._lock.release()
             run.packets = held
             yield run
 

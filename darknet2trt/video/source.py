@@ -91,5 +91,8 @@ class Source(ABC):
         """Yields runs until none is left. The thread of rank 0 comes first and must see the job
         done; higher ranks are offers of help, declined by returning at once."""
 
+    def open_early(self) -> None:  # noqa: B027 (most sources open at once)
+        """May start what is slow in opening, in the background, while the model is loaded."""
+
     def close(self) -> None:  # noqa: B027 (most sources hold nothing)
         """Called when the last reading thread has left. May raise `SourceError` for damage."""

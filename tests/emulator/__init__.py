@@ -18,6 +18,7 @@ def install(monkeypatch, folder):
     from darknet2trt.video import nvdec
 
     monkeypatch.setattr(driver, "api", lambda: Driver.INSTANCE)
+    monkeypatch.setattr(driver, "_copy_holding_the_gil", lambda: Driver.INSTANCE.copy)
     monkeypatch.setattr(driver, "primary", lambda index: Driver.INSTANCE.gpu)
     monkeypatch.setattr(kernels, "cubin", lambda source, _: build_library(source, folder))
     monkeypatch.setattr(builder, "build_plan", build_plan)

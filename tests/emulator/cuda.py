@@ -100,11 +100,10 @@ class Driver:
     cuMemAllocHost = cuMemAlloc
     cuMemFree = cuMemFreeHost = _succeeds(lambda self, pointer: self.allocations.pop(pointer))
 
-    @_succeeds
-    def cuMemcpyAsync(self, to, source, size, stream):
+    def copy(self, to, source, size, stream):
         self.enqueue(stream, lambda: ctypes.memmove(to, source, size))
 
-    cuMemcpyHtoDAsync = cuMemcpyDtoHAsync = cuMemcpyAsync
+    cuMemcpyHtoDAsync = cuMemcpyDtoHAsync = _succeeds(copy)
 
     @_succeeds
     def cuMemsetD8Async(self, pointer, value, size, stream):

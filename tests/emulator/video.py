@@ -12,13 +12,18 @@ class _Decoder:
         self._codec, self._frames = av.CodecContext.create(codec, "r"), []
 
     def Decode(self, data):
-        packet = av.Packet(ctypes.string_at(data.bsl_data, data.bsl)) if data.bsl else None
-        if packet:
-            packet.pts = data.pts
-        self._frames = [self._semi_planar(frame) for frame in self._codec.decode(packet)]
-        if not packet:
+        packets = self._packets(ctypes.string_at(data.bsl_data, data.bsl)) if data.bsl else [None]
+        if data.bsl:
+            packets[0].pts = data.pts
+        self._frames = [self._semi_planar(x) for p in packets for x in self._codec.decode(p)]
+        if not data.bsl:
             self._codec.flush_buffers()
         return self._frames
+
+    def _packets(self, data):
+        if self._codec.name == "vp9":
+            return [av.Packet(data)]
+        return self._codec.parse(data) + self._codec.parse(None)
 
     def _semi_planar(self, frame):
         self._size = frame.width, frame.height

@@ -30,16 +30,17 @@ ENCODINGS = {
 }
 
 
-def read(path, **options):
+def read(*paths, **options):
     """Each frame with the number of its run."""
-    frames = []
-    with Readers([files.VideoFile(str(path))], Reading(**options), 8) as inbox:
+    frames, sources = [], [files.VideoFile(str(path)) for path in paths]
+    with Readers(sources, Reading(**options), 8) as inbox:
         while True:
             assert inbox.failure is None
-            for _, run, content in inbox.take(0.05):
+            for source, run, content in inbox.take(0.05):
                 if isinstance(content, SourceEnd):
                     assert content.error is None
-                    return frames
+                    if source is sources[-1]:
+                        return frames
                 frames += [(run, content)] if isinstance(content, Frame) else []
 
 
@@ -84,7 +85,7 @@ def test_what_nvdec_cannot_take_is_decoded_on_the_cpu_with_a_note(
 def short_runs(monkeypatch):
     monkeypatch.setattr(runs, "MIN_PACKETS", 8)
     monkeypatch.setattr(files, "_FRAMES_FOR_A_DECODER", 0)
-    monkeypatch.setattr("darknet2trt.pipeline._BATCHES_ON_ONE_LANE", 0)
+    monkeypatch.setattr("darknet2trt.pipeline._WAIT_FOR_A_SECOND_LANE", 0)
 
 
 CLOSED = {"x264-params": "keyint=10:min-keyint=10:bframes=3:b-adapt=0:scenecut=0"}
@@ -135,6 +136,17 @@ def test_many_decoders_give_a_sequential_passs_results_in_order(
     assert all(len(row[2]) == 7 for row in split)
 
 
+def test_a_decoder_goes_on_to_the_next_file_only_if_it_fits(gpu, tmp_path, monkeypatch):
+    encodings = [{}, {"rotation": -90}, {}, {"size": (384, 216)}, {"size": (384, 216)}]
+    paths = [write_clip(tmp_path / f"{i}.mp4", 6 + i, **x) for i, x in enumerate(encodings)]
+    made, make = [], nvdec.Nvdec
+    monkeypatch.setattr(nvdec, "Nvdec", lambda *given: made.append(make(*given)) or made[-1])
+    monkeypatch.setattr("darknet2trt.video.readers._GPU_READERS", 1)
+    in_turn = read(*paths, gpu=gpu, images=True)
+    assert summary(in_turn) == summary(read(*paths, gpu=gpu, images=True, nvdec=0))
+    assert [decoder._decoder for decoder in made] == [None, None]  # Two, and both are closed.
+
+
 @pytest.mark.parametrize(
     "sizes", [[(256, 144), (384, 216)], [(384, 216), (256, 144)]], ids=["grows", "shrinks"]
 )
@@ -169,10 +181,10 @@ def test_a_run_that_nvdec_gives_up_on_is_finished_by_the_cpu(
     path = write_clip(tmp_path / "clip.mp4", 30, options=CLOSED, times=lambda n: 40 * (n - 3))
     expected, calls, decode = summary(read(path, gpu=gpu, images=True)), count(), nvdec.Nvdec.decode
 
-    def failing(self, packet):
-        if next(calls) in (2, 12):
+    def failing(self, packets):
+        if next(calls) in (0, 3):
             raise nvdec.NvdecFailed("too large")
-        return decode(self, packet)
+        return decode(self, packets)
 
     monkeypatch.setattr(nvdec.Nvdec, "decode", failing)
     assert summary(read(path, gpu=gpu, images=True)) == expected
