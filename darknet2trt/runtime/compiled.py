@@ -1,7 +1,7 @@
 """The kernels that TensorRT-RTX compiles when an engine's first context is made.
 
 Each time that it reads or writes such a cache, it loads the convolutions onto the GPU, and never
-unloads them. So a process does both only once for a plan, however often it opens that.
+unloads them. So a process reads a plan's cache once, and writes it once for each batch size.
 """
 
 import functools
