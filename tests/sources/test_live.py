@@ -129,7 +129,18 @@ def test_decoding_that_falls_behind_skips_ahead(detector, camera, monkeypatch):
     assert second.dropped >= second.frame - 1
 
 
-def test_a_camera_goes_to_nvdec_and_gives_the_same_objects(gpu, camera):
+@pytest.fixture(params=["http", "rtsp"])
+def camera_url(request, tmp_path):
+    if request.param == "http":
+        with HttpCamera() as camera:
+            yield f"http://{camera.host}/flv"
+    else:
+        door = RtspCamera(tmp_path, "secret")
+        with door.running():
+            yield f"rtsp://admin:secret@{door.host}/door"
+
+
+def test_a_camera_goes_to_nvdec_and_gives_the_same_objects(gpu, camera_url):
     class Note(d2t.Stage):
         needs_pictures = True
 
@@ -140,7 +151,7 @@ def test_a_camera_goes_to_nvdec_and_gives_the_same_objects(gpu, camera):
     on_nvdec = []
     with d2t.Detector(CFG, device="cuda", batch=1) as detector:
         detector.warm_up()
-        results = detector.stream(f"http://{camera.host}/flv", images=True, stages=[Note()])
+        results = detector.stream(camera_url, images=True, stages=[Note()])
         with closing(results):
             seen = list(itertools.islice(results, 8))
     assert_never_goes_back(seen)

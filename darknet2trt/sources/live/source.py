@@ -188,8 +188,8 @@ class LiveSource(Source):
         self.problem = f"No video ({lost}). {advice or 'Trying again until it comes.'}"
         if advice and not self._count:
             raise SourceError(f"{self.label}: cannot open it ({lost}). {advice}") from None
-        if self.problem != reported:
-            log.warning("%s: no video (%s). Trying again until it comes.", self.label, lost)
+        if self.problem != reported:  # As text, or a kept log record would keep the decoder too.
+            log.warning("%s: no video (%s). Trying again until it comes.", self.label, str(lost))
 
     def _advice(self, lost: Lost) -> str | None:
         if self._address.is_webcam:
