@@ -16,6 +16,7 @@ from darknet2trt.checks.evaluation.samples import Sample
 from darknet2trt.cuda.timing import call_milliseconds
 
 CANVAS, CORNER, COLUMNS, ROWS, SIDE = (2400, 3840, 3), (130, 90), 8, 6, 370
+VIDEO_FRAMES = 3000
 
 
 def mosaic(photos, names, folder):
@@ -67,7 +68,17 @@ def compare(arguments):
                 work = f"That picture in {where} memory, {how} in a call"
                 yield Row(work, "ms", ours, *bare(canvas.shape))
 
-        video = footage(arguments.footage, arguments.folder, 5 * CLIP_FRAMES)
-        times = [time.perf_counter() for _ in tiled.stream(video)][CLIP_FRAMES:]
-        ours = 1000 * (times[-1] - times[0]) / (len(times) - 1)
+        ours = _frame_milliseconds(tiled, arguments)
         yield Row("A frame of a 1080p video, tiled", "ms", ours, *bare((1080, 1920)))
+
+
+def _frame_milliseconds(detector, arguments):
+    """From two lengths of video, as the results of one come in bursts, a segment at a time."""
+
+    def seconds(frames):
+        video, start = footage(arguments.footage, arguments.folder, frames), time.perf_counter()
+        assert sum(1 for _ in detector.stream(video)) == frames
+        return time.perf_counter() - start
+
+    _, short, long = map(seconds, (CLIP_FRAMES, VIDEO_FRAMES, 2 * VIDEO_FRAMES))
+    return 1000 * (long - short) / VIDEO_FRAMES

@@ -20,6 +20,7 @@ from darknet2trt.support import process
 
 _NON_BLOCKING = 1  # CU_STREAM_NON_BLOCKING
 _NO_TIMING = 2  # CU_EVENT_DISABLE_TIMING
+_POLLS = 16  # of a stream, at a microsecond or two each
 _ADVICE = {
     "CUDA_ERROR_OUT_OF_MEMORY": " The GPU's memory is full: use a smaller batch or network size.",
     "CUDA_ERROR_NOT_INITIALIZED": " CUDA does not survive fork(): start workers with `spawn`.",
@@ -165,6 +166,12 @@ class Stream(_Resource):
 
     def synchronize(self) -> None:
         call("cuStreamSynchronize", self.handle)
+
+    def synchronize_soon(self) -> None:
+        """For work that takes microseconds. It polls first, which keeps the GIL."""
+        is_busy = _holding_the_gil("cuStreamQuery", 1)
+        if all(is_busy(self.handle) for _ in range(_POLLS)):
+            self.synchronize()
 
     def wait(self, event: Event) -> None:
         call("cuStreamWaitEvent", self.handle, event.handle, 0)

@@ -96,6 +96,7 @@ class Driver:
     cuStreamCreate = _succeeds(lambda self, flags: next(self._handles))
     cuStreamDestroy = cuGraphDestroy = _succeeds(lambda *_: None)
     cuStreamSynchronize = _succeeds(lambda self, stream: self.enqueue(None, lambda: None))
+    cuStreamQuery = cuStreamSynchronize
     cuModuleLoadData = _succeeds(lambda self, library: library)
     cuModuleGetFunction = _succeeds(lambda self, library, name: (library, name.decode()))
 

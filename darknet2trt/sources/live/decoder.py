@@ -233,5 +233,5 @@ class _GpuDecoder:
 
     def _copy(self, pointer: int, size: int, layout: Layout) -> Pictures:
         pictures = self._transfer.from_device(self.decoder.stream, pointer, size, layout)
-        self.decoder.stream.synchronize()
+        self.decoder.stream.synchronize_soon()
         return pictures
