@@ -32,12 +32,12 @@ class Rounding:
 
 
 class Site(NamedTuple):
-    """An input that may be rounded to INT8: a convolution's, or the skip of a residual sum."""
+    """An input that may be rounded to INT8: a convolution's, or a residual sum's."""
 
     reader: Value
     position: int
     conv: Value
-    """The convolution whose INT8 kernel reads it."""
+    """The convolution whose INT8 kernel reads it, or that ends the sum's branch."""
 
     @property
     def tensor(self) -> Value:
@@ -59,8 +59,20 @@ def find_sites(graph: Graph) -> dict[str, Site]:
         site = Site(value, 0, value) if isinstance(value.op, ops.Conv) else _skip(graph, value)
         if site:
             seen[value.layer] += 1
-            sites[value.layer + (f"#{seen[value.layer]}" if seen[value.layer] > 1 else "")] = site
+            name = value.layer + (f"#{seen[value.layer]}" if seen[value.layer] > 1 else "")
+            sites[name] = site
+            if branch := _activated_branch(site):
+                sites[f"{name}#branch"] = branch
     return sites
+
+
+def _activated_branch(skip: Site) -> Site | None:
+    """TensorRT 8.6 adds nothing inside a convolution after its activation, which is Darknet's
+    order. Unless that branch is rounded too, both sides of the sum go through memory in FP32."""
+    if skip.reader is skip.conv:
+        return None
+    branch = skip._replace(position=1 - skip.position)
+    return None if branch.tensor is skip.conv else branch
 
 
 def _skip(graph: Graph, value: Value) -> Site | None:
@@ -91,9 +103,9 @@ def quantise(graph: Graph, roundings: Mapping[str, Rounding]) -> Graph:
     def rule(value: Value, inputs: tuple[Value, ...]) -> Value | None:
         if value not in chosen:
             return None
-        op, (position, rounding), operands = value.op, chosen[value], list(inputs)
-        operands[position] = through_int8(inputs[position], rounding.step)
-        return (_round_kernel(op, rounding) if isinstance(op, ops.Conv) else op)(*operands)
+        op, own = value.op, chosen[value]
+        operands = [through_int8(x, own[i].step) if i in own else x for i, x in enumerate(inputs)]
+        return (_round_kernel(op, own[0]) if isinstance(op, ops.Conv) else op)(*operands)
 
     return graph.rewrite(rule)
 
@@ -184,12 +196,13 @@ def round_in_fp32(graph: Graph) -> Graph:
     return replace(graph, fp32_layers=graph.fp32_layers | layers)
 
 
-def _chosen(graph: Graph, roundings: Mapping[str, Rounding]) -> dict[Value, tuple[int, Rounding]]:
-    return {
-        site.reader: (site.position, roundings[name])
-        for name, site in find_sites(graph).items()
-        if name in roundings and not site.needs_fp32(graph)
-    }
+def _chosen(graph: Graph, roundings: Mapping[str, Rounding]) -> dict[Value, dict[int, Rounding]]:
+    """By reader, and then by the input's position."""
+    chosen: dict[Value, dict[int, Rounding]] = {}
+    for name, site in find_sites(graph).items():
+        if name in roundings and not site.needs_fp32(graph):
+            chosen.setdefault(site.reader, {})[site.position] = roundings[name]
+    return chosen
 
 
 def _equalise(graph: Graph, roundings: Mapping[str, Rounding]) -> Graph:
@@ -198,9 +211,9 @@ def _equalise(graph: Graph, roundings: Mapping[str, Rounding]) -> Graph:
 
     def rule(value: Value, inputs: tuple[Value, ...]) -> Value | None:
         op = value.op
-        if not (value in chosen and isinstance(op, ops.Conv) and chosen[value][1].gains):
+        if not (value in chosen and isinstance(op, ops.Conv) and chosen[value][0].gains):
             return None
-        (x,), gains = inputs, np.array(chosen[value][1].gains, np.float32)
+        (x,), gains = inputs, np.array(chosen[value][0].gains, np.float32)
         for_filters = np.repeat(gains, len(op.kernel) // len(gains))
         op = replace(op, kernel=op.kernel / for_filters[:, None, None, None])
         # Where the convolution before can take the gains, they cost nothing.

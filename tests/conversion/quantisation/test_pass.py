@@ -101,8 +101,29 @@ def test_the_bias_undoes_the_mean_error_of_the_kernel():
     assert error(graph, roundings, x) < error(graph, blind, x) / 5
 
 
+SUM = "[shortcut] from=-2 activation=linear"
+
+
 def test_a_residual_sum_rounds_only_its_skip_and_shares_that_with_the_convolution():
-    graph, roundings, _ = measured(network(CONV * 2 + "[shortcut] from=-2 activation=linear"))
+    graph, roundings, _ = measured(network(f"{CONV} {CONV.replace('leaky', 'linear')} {SUM}"))
+    result = quantise(graph, roundings)
+    branch, skip = result.outputs["output"].inputs
+    assert isinstance(branch.op, ops.Conv) and isinstance(skip.op, ops.ThroughInt8)
+    assert branch.inputs == (skip,) and count(result, ops.ThroughInt8) == 2
+
+
+def test_a_branch_that_ends_in_an_activation_is_rounded_too():
+    graph, roundings, _ = measured(network(CONV * 2 + SUM))
+    branch, skip = quantise(graph, roundings).outputs["output"].inputs
+    steps = (roundings[x].step for x in ("2_shortcut#branch", "2_shortcut"))
+    assert [branch.op.step, skip.op.step] == pytest.approx(list(steps), rel=1e-3)
+    assert branch.inputs[0].op.name == "leaky" and branch.op.step != skip.op.step
+
+
+def test_a_calibration_without_the_branch_rounds_only_the_skip():
+    """Those of the release f045dd6 have no such site."""
+    graph, roundings, _ = measured(network(CONV * 2 + SUM))
+    del roundings["2_shortcut#branch"]
     result = quantise(graph, roundings)
     branch, skip = result.outputs["output"].inputs
     assert isinstance(branch.op, ops.Activation) and isinstance(skip.op, ops.ThroughInt8)
