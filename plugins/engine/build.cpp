@@ -2,6 +2,8 @@
 
 #include <NvOnnxParser.h>
 
+#include <set>
+
 namespace darknet2trt {
 namespace {
 
@@ -22,10 +24,41 @@ void choose_types(IBuilderConfig&, INetworkDefinition&, const BuildOptions&) {}
 
 const uint32_t NETWORK_FLAGS = bit(NetworkDefinitionCreationFlag::kEXPLICIT_BATCH);
 
-bool computes_in_fp32(const ILayer& layer) {
-    const auto is_fp32 = [](const ITensor* x) { return x && x->getType() == DataType::kFLOAT; };
+// Tells whether `layer` is a cast, and if so puts the type of its result in `type`.
+bool casts(const ILayer& layer, DataType& type) {
+#if TENSORRT_AT_LEAST(8, 6)
+    if (layer.getType() == LayerType::kCAST) {
+        type = static_cast<const ICastLayer&>(layer).getToType();
+        return true;
+    }
+#endif
+    if (layer.getType() != LayerType::kIDENTITY || !layer.outputTypeIsSet(0)) return false;
+    type = layer.getOutputType(0);
+    return true;
+}
+
+bool has_floats(const ILayer& layer) {
+    const auto is_float = [](const ITensor* x) { return x && x->getType() == DataType::kFLOAT; };
     return layer.getType() != LayerType::kPLUGIN_V2 && layer.getNbInputs() > 0 &&
-           is_fp32(layer.getInput(0)) && is_fp32(layer.getOutput(0));
+           is_float(layer.getInput(0)) && is_float(layer.getOutput(0));
+}
+
+// TensorRT 8 calls a tensor kFLOAT even behind a cast to FP16, so this follows the casts.
+void keep_fp32_layers(INetworkDefinition& network) {
+    std::set<const ITensor*> halves;
+    for (int i = 0; i < network.getNbLayers(); ++i) {
+        ILayer& layer = *network.getLayer(i);
+        DataType type = DataType::kFLOAT;
+        for (int j = 0; j < layer.getNbInputs(); ++j)
+            if (halves.count(layer.getInput(j))) type = DataType::kHALF;
+        const bool is_cast = casts(layer, type);
+        if (type == DataType::kHALF) {
+            for (int j = 0; j < layer.getNbOutputs(); ++j) halves.insert(layer.getOutput(j));
+        } else if (!is_cast && has_floats(layer)) {
+            layer.setPrecision(DataType::kFLOAT);
+            layer.setOutputType(0, DataType::kFLOAT);
+        }
+    }
 }
 
 void choose_types(IBuilderConfig& config, INetworkDefinition& network,
@@ -34,12 +67,7 @@ void choose_types(IBuilderConfig& config, INetworkDefinition& network,
     if (options.int8) config.setFlag(BuilderFlag::kINT8);
     if (!options.keep_fp32) return;
     config.setFlag(BuilderFlag::kPREFER_PRECISION_CONSTRAINTS);
-    for (int i = 0; i < network.getNbLayers(); ++i) {
-        ILayer& layer = *network.getLayer(i);
-        if (!computes_in_fp32(layer)) continue;
-        layer.setPrecision(DataType::kFLOAT);
-        layer.setOutputType(0, DataType::kFLOAT);
-    }
+    keep_fp32_layers(network);
 }
 
 #endif
