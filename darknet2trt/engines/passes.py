@@ -19,6 +19,7 @@ from darknet2trt.graph.passes import (
     routes,
     stems,
 )
+from darknet2trt.graph.passes.quantise import without_branches
 from darknet2trt.layers.model import Model
 
 TRAITS = {
@@ -83,9 +84,16 @@ PASSES = (
     ),
     Pass(
         "quantise",
-        lambda graph, context: quantise.quantise(graph, context.roundings),
+        lambda graph, context: quantise.quantise(graph, without_branches(context.roundings)),
         "Before any change of structure, as a calibration names places in the folded graph.",
         needs=("int8",),
+    ),
+    Pass(
+        "round_branches",
+        lambda graph, context: quantise.round_branches(graph, context.roundings),
+        "Straight after quantise, for the same reason.",
+        needs=("int8",),
+        unless=("assembled",),
     ),
     Pass(
         "sigmoid_into_heads",

@@ -28,7 +28,7 @@ from darknet2trt.engines.probes import probe_inputs
 from darknet2trt.errors import DeviceError, ModelError
 from darknet2trt.graph import Array, Graph
 from darknet2trt.graph.passes.basic import decode_heads, fold_affine
-from darknet2trt.graph.passes.quantise import quantise
+from darknet2trt.graph.passes.quantise import quantise, without_branches
 from darknet2trt.layers.model import Model
 from darknet2trt.runtime.loaded_engine import LoadedEngine
 from darknet2trt.runtime.preprocess import network_input
@@ -111,7 +111,9 @@ def _reference(model: Model, engine: Engine, every_layer: bool = False) -> Graph
     graph, calibration = model.lower(every_layer=every_layer), engine.metadata.calibration
     if calibration and calibration.model_sha256 != identity(model):
         raise ModelError(f"is not the model that {engine} was calibrated for.", model.name)
-    return quantise(fold_affine(graph), calibration.sites) if calibration else graph
+    if not calibration:
+        return graph
+    return quantise(fold_affine(graph), without_branches(calibration.sites))
 
 
 def _outputs(model: Model, engine: Engine, gpu: Gpu, inputs: Sequence[Array]) -> list[Measure]:

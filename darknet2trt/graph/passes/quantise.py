@@ -15,6 +15,7 @@ from darknet2trt.graph.ops import Array, Value
 LEVELS = 127
 PICTURE_CHANNELS = 4
 """The most that TensorRT's INT8 kernels for a first convolution take."""
+_BRANCH = "#branch"  # ends the name of such a site
 _HALF = np.finfo(np.float16)
 _SCALE_FREE = ("relu", "leaky", "relie", "ramp")  # f(a * x) = a * f(x) for a > 0
 
@@ -62,13 +63,13 @@ def find_sites(graph: Graph) -> dict[str, Site]:
             name = value.layer + (f"#{seen[value.layer]}" if seen[value.layer] > 1 else "")
             sites[name] = site
             if branch := _activated_branch(site):
-                sites[f"{name}#branch"] = branch
+                sites[name + _BRANCH] = branch
     return sites
 
 
 def _activated_branch(skip: Site) -> Site | None:
     """TensorRT 8.6 adds nothing inside a convolution after its activation, which is Darknet's
-    order. Unless that branch is rounded too, both sides of the sum go through memory in FP32."""
+    order. Unless that branch is rounded too, the sum reads floating point on both sides."""
     if skip.reader is skip.conv:
         return None
     branch = skip._replace(position=1 - skip.position)
@@ -108,6 +109,16 @@ def quantise(graph: Graph, roundings: Mapping[str, Rounding]) -> Graph:
         return (_round_kernel(op, own[0]) if isinstance(op, ops.Conv) else op)(*operands)
 
     return graph.rewrite(rule)
+
+
+def without_branches(roundings: Mapping[str, Rounding]) -> dict[str, Rounding]:
+    """For TensorRT 10 and later, which is meant to add the skip inside the convolution."""
+    return {name: x for name, x in roundings.items() if not name.endswith(_BRANCH)}
+
+
+def round_branches(graph: Graph, roundings: Mapping[str, Rounding]) -> Graph:
+    """Rounds the sites that `without_branches` leaves out."""
+    return quantise(graph, {name: x for name, x in roundings.items() if name.endswith(_BRANCH)})
 
 
 def copies(op: ops.Op) -> bool:

@@ -130,6 +130,16 @@ def test_a_calibration_without_the_branch_rounds_only_the_skip():
     assert branch.inputs[0].inputs == (skip,) and count(result, ops.ThroughInt8) == 2
 
 
+@pytest.mark.parametrize(("assembled", "rounded"), [(False, [True, True]), (True, [False, True])])
+def test_only_onnx_rounds_the_branch(assembled, rounded):
+    model = network(CONV * 3 + SUM)
+    pictures = list(np.random.default_rng(0).integers(0, 256, (4, 8, 8, 3), np.uint8))
+    recipe = Recipe(precision="int8", calibration=calibrate(model, pictures, lambda *_: None))
+    graph = prepare(model, recipe, Target(assembled=assembled)).graph
+    (total,) = (value for value in graph.values if isinstance(value.op, ops.Binary))
+    assert [isinstance(x.op, ops.ThroughInt8) for x in total.inputs] == rounded
+
+
 def test_both_sides_of_a_route_and_a_pool_have_one_step():
     _, roundings, _ = measured(network(CONV * 2 + "[route] layers=0,1 [maxpool] size=2 " + CONV))
     first, before, after = (rounding.step for rounding in roundings.values())
