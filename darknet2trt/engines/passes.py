@@ -136,8 +136,8 @@ PASSES = (
         unless=("every_layer",),
     ),
     Pass(
-        "upsample_unrounded",
-        _plain(quantise.upsample_unrounded),
+        "clamp_after_upsampling",
+        _plain(quantise.clamp_after_upsampling),
         "After round_before_copies, which may bring a rounding up to the upsampling.",
         needs=("int8",),
         unless=("assembled",),

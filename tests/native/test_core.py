@@ -123,6 +123,16 @@ def test_proposals_have_the_python_plugins_defaults(ask):
     assert defaults[-2:] == ask(*made(ProposalLayer()), *questions)[-2:]
 
 
+def test_proposals_take_fp16_and_have_room_to_widen_it(ask):
+    start = [*given({"image_size": [3, 128, 128], "strides": [4], "scales": [32.0]})]
+    start += [f"make {ProposalLayer.name}"]
+    (*_, reads, (full,)), (*_, reads_half, (half,)) = (
+        ask(*start, *inputs((3072, 2), (3072, 4), format=x), "reads", "workspace 2")
+        for x in (FLOAT32, FLOAT16)
+    )
+    assert reads == reads_half == [1, 1] and half - full == 2 * 3072 * (2 + 4) * 4
+
+
 def test_nms_has_the_usual_outputs_and_room_to_widen_fp16(ask):
     start = [*given({"max_detections": 7}), f"make {NMS}"]
     assert ask(*start, *(f"output {i}" for i in range(4)))[2:] == [

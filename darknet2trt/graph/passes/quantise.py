@@ -182,11 +182,11 @@ def round_before_leaky(graph: Graph) -> Graph:
     return graph.rewrite(rule)
 
 
-def upsample_unrounded(graph: Graph) -> Graph:
+def clamp_after_upsampling(graph: Graph) -> Graph:
     """Resize -> ThroughInt8  becomes  Resize -> the maximum with INT8's least value -> ThroughInt8.
 
-    No value changes. But TensorRT 8.6 cannot move the rounding through a maximum. Otherwise it
-    moves it before the Resize, and then may find no INT8 kernel for that with a dynamic batch.
+    No value changes. TensorRT 8.6 moves the rounding before the Resize either way. But with a
+    dynamic batch, it may find no INT8 kernel for the Resize unless this layer follows it.
     """
 
     def rule(value: Value, inputs: tuple[Value, ...]) -> Value | None:

@@ -13,12 +13,12 @@ from darknet2trt.graph import ops
 from darknet2trt.graph.passes.basic import fold_affine
 from darknet2trt.graph.passes.quantise import (
     LEVELS,
+    clamp_after_upsampling,
     copies,
     find_sites,
     quantise,
     round_before_copies,
     round_before_leaky,
-    upsample_unrounded,
 )
 from darknet2trt.graph.passes.routes import pool_before_joining
 from tests.helpers import network, random_input
@@ -172,11 +172,11 @@ def test_copies_read_rounded_inputs_and_no_value_changes():
     np.testing.assert_array_equal(CpuNetwork(after)(x)["output"], CpuNetwork(before)(x)["output"])
 
 
-def test_no_rounding_can_reach_an_upsampling_and_no_value_changes():
+def test_a_maximum_follows_an_upsampling_and_no_value_changes():
     graph, roundings, x = measured(network(f"{CONV} [upsample] stride=2 [route] layers=1,1 {CONV}"))
     clipping = {name: replace(r, step=r.step / 30) for name, r in roundings.items()}
     before = quantise(graph, clipping | {"0_convolutional": roundings["0_convolutional"]})
-    after = upsample_unrounded(round_before_copies(before))
+    after = clamp_after_upsampling(round_before_copies(before))
     (resize,) = (value for value in after.values if isinstance(value.op, ops.ResizeNearest))
     assert isinstance(resize.inputs[0].op, ops.Activation)
     assert after.only_user(resize).op.kind == "max"
