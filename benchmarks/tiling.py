@@ -65,7 +65,7 @@ def compare(arguments):
             frames = [move(canvas) for _ in range(8)]  # One alone would stay in the CPU's cache.
             for how, call in (("8", tiled), ("one", lambda frames: list(map(tiled, frames)))):
                 ours = median(call_milliseconds(partial(call, frames))) / len(frames)
-                work = f"That picture in {where} memory, {how} in a call"
+                work = f"The tiled mosaic in {where} memory, {how} in a call"
                 yield Row(work, "ms", ours, *bare(canvas.shape))
 
         ours = _frame_milliseconds(tiled, arguments)
