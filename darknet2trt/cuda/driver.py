@@ -20,7 +20,7 @@ from darknet2trt.support import process
 
 _NON_BLOCKING = 1  # CU_STREAM_NON_BLOCKING
 _NO_TIMING = 2  # CU_EVENT_DISABLE_TIMING
-_POLLS = 16  # of a stream, at a microsecond or two each
+_POLLS = 16  # of a stream, before it is waited for
 _ADVICE = {
     "CUDA_ERROR_OUT_OF_MEMORY": " The GPU's memory is full: use a smaller batch or network size.",
     "CUDA_ERROR_NOT_INITIALIZED": " CUDA does not survive fork(): start workers with `spawn`.",

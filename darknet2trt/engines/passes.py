@@ -19,7 +19,6 @@ from darknet2trt.graph.passes import (
     routes,
     stems,
 )
-from darknet2trt.graph.passes.quantise import without_branches
 from darknet2trt.layers.model import Model
 
 TRAITS = {
@@ -70,6 +69,10 @@ def _keep_overflowing_in_fp32(graph: Graph, context: PassContext) -> Graph:
     return replace(graph, fp32_layers=graph.fp32_layers | set(context.overflowing))
 
 
+def _quantise(graph: Graph, context: PassContext) -> Graph:
+    return quantise.quantise(graph, quantise.without_branches(context.roundings))
+
+
 PASSES = (
     Pass(
         "fold_affine",
@@ -84,7 +87,7 @@ PASSES = (
     ),
     Pass(
         "quantise",
-        lambda graph, context: quantise.quantise(graph, without_branches(context.roundings)),
+        _quantise,
         "Before any change of structure, as a calibration names places in the folded graph.",
         needs=("int8",),
     ),

@@ -124,8 +124,8 @@ def test_proposals_have_the_python_plugins_defaults(ask):
 
 
 def test_proposals_take_fp16_and_have_room_to_widen_it(ask):
-    start = [*given({"image_size": [3, 128, 128], "strides": [4], "scales": [32.0]})]
-    start += [f"make {ProposalLayer.name}"]
+    fields = {"image_size": [3, 128, 128], "strides": [4], "scales": [32.0]}
+    start = [*given(fields), f"make {ProposalLayer.name}"]
     (*_, reads, (full,)), (*_, reads_half, (half,)) = (
         ask(*start, *inputs((3072, 2), (3072, 4), format=x), "reads", "workspace 2")
         for x in (FLOAT32, FLOAT16)

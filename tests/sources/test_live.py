@@ -132,8 +132,7 @@ def test_decoding_that_falls_behind_skips_ahead(detector, camera, monkeypatch):
 @pytest.fixture(params=["http", "rtsp"])
 def camera_url(request, tmp_path):
     if request.param == "http":
-        with HttpCamera() as camera:
-            yield f"http://{camera.host}/flv"
+        yield f"http://{request.getfixturevalue('camera').host}/flv"
     else:
         door = RtspCamera(tmp_path, "secret")
         with door.running():

@@ -109,10 +109,10 @@ def _worst(pictures: Iterable[list[Measure]]) -> list[Measure]:
 def _reference(model: Model, engine: Engine, every_layer: bool = False) -> Graph:
     """In FP32, but rounded where an INT8 engine is: generated pictures pass calibrated ranges."""
     graph, calibration = model.lower(every_layer=every_layer), engine.metadata.calibration
-    if calibration and calibration.model_sha256 != identity(model):
-        raise ModelError(f"is not the model that {engine} was calibrated for.", model.name)
     if not calibration:
         return graph
+    if calibration.model_sha256 != identity(model):
+        raise ModelError(f"is not the model that {engine} was calibrated for.", model.name)
     return quantise(fold_affine(graph), without_branches(calibration.sites))
 
 
